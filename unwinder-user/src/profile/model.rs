@@ -1,0 +1,166 @@
+//! What a profile holds. Every frame is kept, so each view can be made without recording again.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::{StackId, Stacks};
+
+pub type Text = Arc<str>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub header: Header,
+    pub frames: Vec<Frame>,
+    pub stacks: Stacks,
+    pub threads: Vec<Thread>,
+    /// In order of time.
+    pub samples: Vec<Sample>,
+}
+
+impl Profile {
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        &self.frames[id.0 as usize]
+    }
+
+    pub fn thread(&self, id: ThreadId) -> &Thread {
+        &self.threads[id.0 as usize]
+    }
+
+    pub fn sample_count(&self) -> u64 {
+        self.samples.iter().map(|sample| sample.count).sum()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Header {
+    /// What was recorded, for people: a command line, `pid 12`, a cgroup.
+    pub title: String,
+    pub mode: Mode,
+    /// The time that one sample stands for; zero where the source does not say.
+    pub period: Duration,
+    pub start: Option<SystemTime>,
+    pub duration: Duration,
+    /// Samples that were taken but never delivered.
+    pub lost: u64,
+}
+
+/// What a sample counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Mode {
+    #[default]
+    Cpu,
+    Wall,
+    OffCpu,
+    Gil,
+    GilWait,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FrameId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ThreadId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum FrameKind {
+    Python,
+    Native,
+    Kernel,
+    /// CPython's JIT code, named `[jit]`.
+    Jit,
+    /// A perf trampoline, named `[trampoline]`.
+    Trampoline,
+    /// Other generated code: its perf map or jitdump name, else `[anon]`.
+    Generated,
+    /// The root of a stack whose walk ended early, named `[incomplete: REASON]`.
+    Incomplete,
+    /// No code, but a place in the tree: `[greenlet]`, `[task: NAME]`, a process, a thread.
+    Label,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub kind: FrameKind,
+    /// Demangled, without compiler suffixes. A native function with no symbol is `0x1a2b0`.
+    pub name: Text,
+    /// The source file.
+    pub file: Option<Text>,
+    /// The line being run; zero if unknown.
+    pub line: u32,
+    /// The line on which the function starts; zero if unknown.
+    pub first_line: u32,
+    pub module: Option<Arc<Module>>,
+    /// The address in `module`'s file; zero if unknown.
+    pub address: u64,
+    /// Whether the compiler inlined this function into the frame before it.
+    pub inlined: bool,
+}
+
+impl Frame {
+    pub fn new(kind: FrameKind, name: impl Into<Text>) -> Self {
+        Self {
+            kind,
+            name: name.into(),
+            file: None,
+            line: 0,
+            first_line: 0,
+            module: None,
+            address: 0,
+            inlined: false,
+        }
+    }
+
+    pub fn incomplete(reason: &str) -> Self {
+        Self::new(FrameKind::Incomplete, format!("[incomplete: {reason}]"))
+    }
+}
+
+/// An executable or a shared library.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Module {
+    /// As the target sees it.
+    pub path: Text,
+    /// In hexadecimal.
+    pub build_id: Option<Text>,
+    /// Whether this file holds CPython's eval loop.
+    pub is_interpreter: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pub process: Arc<Process>,
+    pub tid: u32,
+    pub name: Text,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Process {
+    /// As the profiler's pid namespace sees it; zero if unknown.
+    pub pid: u32,
+    pub name: Text,
+    /// Keyed by the constants in [`label`], or by the user's own keys.
+    pub labels: BTreeMap<Text, Text>,
+}
+
+/// The keys of [`Process::labels`] that a capture fills where it can.
+pub mod label {
+    pub const EXECUTABLE: &str = "executable";
+    pub const CGROUP: &str = "cgroup";
+    pub const CONTAINER: &str = "container";
+    pub const POD: &str = "pod";
+    /// From `OTEL_SERVICE_NAME`, the systemd unit, the container, else the script or module.
+    pub const SERVICE: &str = "service";
+    /// The CPython version, such as `3.14.2t`.
+    pub const PYTHON: &str = "python";
+}
+
+/// Identical samples that fell in one slice of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    pub stack: StackId,
+    pub thread: ThreadId,
+    /// Nanoseconds from [`Header::start`] to the start of the slice.
+    pub time: u64,
+    pub count: u64,
+}
