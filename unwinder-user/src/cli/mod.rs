@@ -1,5 +1,8 @@
 //! The command line: one file a command, which parses, composes the other modules and prints.
 
+mod continuous;
+mod files;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -13,10 +16,22 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    #[command(flatten)]
+    Files(files::Command),
+    #[command(flatten)]
+    Continuous(continuous::Command),
+}
 
 /// Runs the `unwinder` command with this process's arguments.
 #[doc(hidden)]
 pub fn run_command_line() -> ExitCode {
-    match Cli::parse().command {}
+    let outcome = match Cli::parse().command {
+        Command::Files(command) => command.run(),
+        Command::Continuous(command) => command.run(),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
 }

@@ -1,0 +1,1 @@
+//! Continuous profiling, end to end.

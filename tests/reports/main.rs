@@ -1,0 +1,1 @@
+//! Reports, formats and the HTML view, end to end.

@@ -1,0 +1,1 @@
+//! Runs perf beside a capture.
