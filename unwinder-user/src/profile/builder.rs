@@ -33,6 +33,7 @@ impl ProfileBuilder {
             stacks: self.stacks,
             threads: self.threads.into_iter().collect(),
             samples: self.samples.into_samples(),
+            sources: Default::default(),
         }
     }
 }

@@ -16,6 +16,8 @@ pub struct Profile {
     pub threads: Vec<Thread>,
     /// In order of time.
     pub samples: Vec<Sample>,
+    /// The text of source files, by [`Frame::file`].
+    pub sources: BTreeMap<Text, Text>,
 }
 
 impl Profile {
@@ -29,6 +31,25 @@ impl Profile {
 
     pub fn sample_count(&self) -> u64 {
         self.samples.iter().map(|sample| sample.count).sum()
+    }
+
+    /// The number of samples whose stack reached its root.
+    pub fn complete_count(&self) -> u64 {
+        let counts = self.stack_counts().into_iter();
+        counts.filter(|&(stack, _)| self.is_complete(stack)).map(|(_, count)| count).sum()
+    }
+
+    pub fn is_complete(&self, stack: StackId) -> bool {
+        self.stacks.leaf_first(stack).all(|id| self.frame(id).kind != FrameKind::Incomplete)
+    }
+
+    /// Each sampled stack with its count over all threads and times.
+    pub fn stack_counts(&self) -> BTreeMap<StackId, u64> {
+        let mut counts = BTreeMap::new();
+        for sample in &self.samples {
+            *counts.entry(sample.stack).or_default() += sample.count;
+        }
+        counts
     }
 }
 
@@ -56,6 +77,21 @@ pub enum Mode {
     GilWait,
 }
 
+impl Mode {
+    pub const ALL: [Self; 5] = [Self::Cpu, Self::Wall, Self::OffCpu, Self::Gil, Self::GilWait];
+
+    /// As on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Wall => "wall",
+            Self::OffCpu => "off-cpu",
+            Self::Gil => "gil",
+            Self::GilWait => "gil-wait",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FrameId(pub u32);
 
@@ -77,6 +113,36 @@ pub enum FrameKind {
     Incomplete,
     /// No code, but a place in the tree: `[greenlet]`, `[task: NAME]`, a process, a thread.
     Label,
+}
+
+impl FrameKind {
+    pub const ALL: [Self; 8] = [
+        Self::Python,
+        Self::Native,
+        Self::Kernel,
+        Self::Jit,
+        Self::Trampoline,
+        Self::Generated,
+        Self::Incomplete,
+        Self::Label,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Python => "python",
+            Self::Native => "native",
+            Self::Kernel => "kernel",
+            Self::Jit => "jit",
+            Self::Trampoline => "trampoline",
+            Self::Generated => "generated",
+            Self::Incomplete => "incomplete",
+            Self::Label => "label",
+        }
+    }
+
+    pub fn is_code(self) -> bool {
+        !matches!(self, Self::Incomplete | Self::Label)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -114,6 +180,30 @@ impl Frame {
     pub fn incomplete(reason: &str) -> Self {
         Self::new(FrameKind::Incomplete, format!("[incomplete: {reason}]"))
     }
+
+    /// The frame that stands for this one's whole function.
+    pub fn function(&self) -> Self {
+        Self { line: 0, address: 0, ..self.clone() }
+    }
+
+    /// Whether this is a native function with no symbol.
+    pub fn is_unnamed(&self) -> bool {
+        self.kind == FrameKind::Native
+            && (self.name.starts_with("0x") || &*self.name == "[unknown]")
+    }
+
+    pub fn is_in_interpreter(&self) -> bool {
+        self.kind == FrameKind::Native && self.module.as_ref().is_some_and(|m| m.is_interpreter)
+    }
+
+    /// The last part of the module's path; empty if there is no module.
+    pub fn module_name(&self) -> &str {
+        self.module.as_ref().map_or("", |module| base_name(&module.path))
+    }
+}
+
+pub fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// An executable or a shared library.

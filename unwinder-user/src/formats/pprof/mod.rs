@@ -1,0 +1,6 @@
+//! pprof: gzipped protocol buffers.
+
+mod encode;
+mod messages;
+
+pub use encode::encode;
