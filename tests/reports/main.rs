@@ -1,1 +1,10 @@
-//! Reports, formats and the HTML view, end to end.
+//! `report`, `diff`, `compare` and the formats, through the command line and in outside readers.
+
+mod bad_input;
+mod diff;
+mod outputs;
+mod page;
+mod readers;
+mod report;
+mod scratch;
+mod views;

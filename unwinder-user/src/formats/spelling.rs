@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::profile::{Frame, FrameKind, Profile, base_name, share};
+use crate::profile::{Frame, FrameKind, Profile, Thread, base_name, share};
 
 /// A frame as folded text has it.
 pub fn frame(frame: &Frame) -> String {
@@ -25,6 +25,16 @@ pub fn frame(frame: &Frame) -> String {
     let text =
         if place.is_empty() { format!("{name}{mark}") } else { format!("{name} ({place}){mark}") };
     printable(text.trim()).replace(';', ":")
+}
+
+/// `python 4100: worker 4107`
+pub fn thread(thread: &Thread) -> String {
+    let process = &thread.process;
+    match (process.pid, thread.tid) {
+        (0, 0) if process.name.is_empty() => "all threads".into(),
+        (pid, tid) if pid == tid => format!("{} {pid}", process.name),
+        (pid, tid) => format!("{} {pid}: {} {tid}", process.name, thread.name),
+    }
 }
 
 /// Text from a target, without what would break a line, steer a terminal or be invalid in XML.

@@ -2,14 +2,15 @@
 
 use std::io::{self, Write};
 
-use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
+pub(super) use inferno::flamegraph::color::Color;
+use inferno::flamegraph::color::{BackgroundColor, PaletteMap};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
 use super::{folded, spelling};
 use crate::profile::{Frame, FrameKind, Profile};
 
 const LEGEND: &str = "blue: Python, orange: native, green: kernel";
-const GREY: Color = Color { r: 205, g: 205, b: 210 };
+pub(super) const GREY: Color = Color { r: 205, g: 205, b: 210 };
 const LONGEST_TITLE: usize = 110;
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {

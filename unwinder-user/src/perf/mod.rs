@@ -1,1 +1,6 @@
-//! Runs perf beside a capture.
+//! Runs Linux perf.
+
+mod program;
+mod script;
+
+pub use program::Perf;

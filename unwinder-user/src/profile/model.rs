@@ -192,6 +192,10 @@ impl Frame {
             && (self.name.starts_with("0x") || &*self.name == "[unknown]")
     }
 
+    pub fn is_eval_loop(&self) -> bool {
+        self.kind == FrameKind::Native && self.name.starts_with("_PyEval_EvalFrameDefault")
+    }
+
     pub fn is_in_interpreter(&self) -> bool {
         self.kind == FrameKind::Native && self.module.as_ref().is_some_and(|m| m.is_interpreter)
     }

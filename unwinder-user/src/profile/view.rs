@@ -100,22 +100,24 @@ struct Viewer<'a> {
 impl Viewer<'_> {
     fn stack(&mut self, owner: Option<ThreadId>, stack: StackId) -> StackId {
         let root = owner.map_or(StackId::EMPTY, |thread| self.root(thread));
-        let visible = self.visible(self.source.stacks.root_first(stack));
-        if visible.is_empty() {
-            let view = if stack == StackId::EMPTY { View::All } else { self.options.frames };
-            return self.push(root, view.placeholder());
+        let frames = self.source.stacks.root_first(stack);
+        let visible = self.visible(frames.clone());
+        let is_code = |id: &FrameId| self.source.frame(*id).kind.is_code();
+        let emptied = frames.iter().any(is_code) && !visible.iter().any(is_code);
+        let shown = visible.into_iter().fold(root, |callers, id| self.push_shown(callers, id));
+        match (emptied, frames.is_empty()) {
+            (true, _) => self.push(shown, self.options.frames.placeholder()),
+            (_, true) => self.push(shown, View::All.placeholder()),
+            _ => shown,
         }
-        visible.into_iter().fold(root, |callers, id| {
-            let frame = self.source.frame(id);
-            let shown = *self.shown[id.0 as usize].get_or_insert_with(|| {
-                self.builder.frame(if self.options.lines {
-                    frame.clone()
-                } else {
-                    frame.function()
-                })
-            });
-            self.builder.stacks.push(callers, shown)
-        })
+    }
+
+    fn push_shown(&mut self, callers: StackId, id: FrameId) -> StackId {
+        let frame = self.source.frame(id);
+        let shown = *self.shown[id.0 as usize].get_or_insert_with(|| {
+            self.builder.frame(if self.options.lines { frame.clone() } else { frame.function() })
+        });
+        self.builder.stacks.push(callers, shown)
     }
 
     fn root(&mut self, thread: ThreadId) -> StackId {

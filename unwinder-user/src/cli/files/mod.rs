@@ -1,8 +1,12 @@
 //! The commands that work on saved profiles, and the outputs that all commands share.
 
 mod destination;
+mod diff;
+mod input;
 mod output;
 mod output_file;
+mod report;
+mod verdict;
 
 use std::process::ExitCode;
 
@@ -10,10 +14,33 @@ pub use output::{OutputArgs, Outputs};
 pub use output_file::OutputFile;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Convert or merge saved profiles, ours or another tool's
+    #[command(after_help = "\
+Examples:
+  unwinder report app.pb.gz -o app.html
+  unwinder report app.pb.gz --frames python -f text
+  perf script | unwinder report - -o perf.svg")]
+    Report(report::Args),
+    /// Show what changed between two profiles
+    #[command(after_help = "\
+Examples:
+  unwinder diff before.pb.gz after.pb.gz
+  unwinder diff before.pb.gz after.pb.gz -o changes.html")]
+    Diff(diff::Args),
+}
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Report(args) => args.run().map(|()| ExitCode::SUCCESS),
+            Self::Diff(args) => args.run().map(|()| ExitCode::SUCCESS),
+        }
     }
+}
+
+/// The user and group that called sudo, to whom the outputs belong.
+fn sudo_caller() -> output_file::Owner {
+    let id = |name| std::env::var(name).ok()?.parse().ok();
+    id("SUDO_UID").zip(id("SUDO_GID")).filter(|_| rustix::process::geteuid().is_root())
 }

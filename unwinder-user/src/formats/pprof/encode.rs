@@ -59,9 +59,15 @@ pub(super) fn message(profile: &Profile) -> pb::Profile {
         locations,
         mappings: (tables.mappings.into_iter().zip(1..)).map(mapping).collect(),
         functions: (tables.functions.into_iter().zip(1..))
-            .map(|((name, file, first_line), id)| pb::Function { id, name, file, first_line })
+            .map(|((name, file, first_line), id)| pb::Function {
+                id,
+                name,
+                system_name: 0,
+                file,
+                first_line,
+            })
             .collect(),
-        strings: tables.strings.into_iter().map(String::into_bytes).collect(),
+        strings: tables.strings.into_iter().collect(),
         time_nanos: start.map_or(0, |start| signed(start.as_nanos())),
         duration_nanos: signed(header.duration.as_nanos()),
         period_type: Some(time),

@@ -1,6 +1,8 @@
 //! The messages of pprof's `profile.proto`, as far as they are used. An `i64` name is the index of
 //! a string.
 
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
 use prost::Message;
 
 use crate::profile::FrameKind;
@@ -17,9 +19,8 @@ pub struct Profile {
     pub locations: Vec<Location>,
     #[prost(message, repeated, tag = "5")]
     pub functions: Vec<Function>,
-    /// Bytes, because some writers do not keep to UTF-8.
-    #[prost(bytes = "vec", repeated, tag = "6")]
-    pub strings: Vec<Vec<u8>>,
+    #[prost(string, repeated, tag = "6")]
+    pub strings: Vec<String>,
     #[prost(int64, tag = "9")]
     pub time_nanos: i64,
     #[prost(int64, tag = "10")]
@@ -30,6 +31,21 @@ pub struct Profile {
     pub period: i64,
     #[prost(int64, repeated, tag = "13")]
     pub comments: Vec<i64>,
+}
+
+/// The tags of [`Profile`], for reading it a field at a time.
+pub mod tag {
+    pub const SAMPLE_TYPE: u64 = 1;
+    pub const SAMPLE: u64 = 2;
+    pub const MAPPING: u64 = 3;
+    pub const LOCATION: u64 = 4;
+    pub const FUNCTION: u64 = 5;
+    pub const STRING: u64 = 6;
+    pub const TIME: u64 = 9;
+    pub const DURATION: u64 = 10;
+    pub const PERIOD_TYPE: u64 = 11;
+    pub const PERIOD: u64 = 12;
+    pub const COMMENT: u64 = 13;
 }
 
 #[derive(Clone, Copy, Message)]
@@ -51,7 +67,7 @@ pub struct Sample {
     pub labels: Vec<Label>,
 }
 
-#[derive(Clone, Copy, Message)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
 pub struct Label {
     #[prost(int64, tag = "1")]
     pub key: i64,
@@ -106,6 +122,8 @@ pub struct Function {
     pub id: u64,
     #[prost(int64, tag = "2")]
     pub name: i64,
+    #[prost(int64, tag = "3")]
+    pub system_name: i64,
     #[prost(int64, tag = "4")]
     pub file: i64,
     #[prost(int64, tag = "5")]
@@ -126,4 +144,9 @@ pub fn mapping_name(kind: FrameKind) -> String {
         FrameKind::Kernel => "[kernel.kallsyms]".into(),
         kind => format!("[{}]", kind.name()),
     }
+}
+
+/// Zero stands for an unknown time.
+pub fn time(nanoseconds: u64) -> Option<SystemTime> {
+    (nanoseconds > 0).then(|| UNIX_EPOCH + Duration::from_nanos(nanoseconds))
 }

@@ -1,7 +1,11 @@
 //! Folded text: one stack a line, root first, then its count.
 
+mod read;
+
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+
+pub(super) use read::read;
 
 use super::spelling;
 use crate::profile::Profile;
