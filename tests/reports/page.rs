@@ -178,7 +178,7 @@ fn the_fragment_restores_the_view_and_a_wrong_one_does_no_harm() {
     page.open(fragment.as_str().unwrap());
     assert_eq!(seen(&mut page), before);
 
-    page.open("#view=__proto__&func=9999&thread=7&side=1&zoom=0.x.77&sort=?&search=/(/&from=-1");
+    page.open("#view=__proto__&func=9999&thread=7&side=1&zoom=x.77&sort=?&search=/(/&from=-1");
     assert_mentions(&page.tooltip(1, 0.1, 1), &["<module>"]);
 }
 
