@@ -1,6 +1,7 @@
 //! `report`, `diff`, `compare` and the formats, through the command line and in outside readers.
 
 mod bad_input;
+mod compare_files;
 mod diff;
 mod outputs;
 mod page;

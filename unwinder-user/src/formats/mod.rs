@@ -1,5 +1,6 @@
 //! Profiles as files, one module a format.
 
+pub mod comparison;
 pub mod diff;
 mod error;
 mod firefox;

@@ -57,7 +57,7 @@ fn label(frame: &Frame) -> String {
 }
 
 /// The hue tells the kind. The shade only sets neighbours apart, and is the same in every run.
-fn colour(frame: &Frame) -> Color {
+pub(super) fn colour(frame: &Frame) -> Color {
     let shade = (crc32fast::hash(frame.name.as_bytes()) % 36) as u8;
     let (r, g, b) = match frame.kind {
         FrameKind::Python => (120 + shade, 172 + shade / 2, 240),

@@ -1,6 +1,7 @@
 //! The profile model and its views: plain data, no I/O.
 
 mod builder;
+mod comparison;
 mod diff;
 mod excerpts;
 mod functions;
@@ -15,6 +16,7 @@ mod stacks;
 mod view;
 
 pub use builder::ProfileBuilder;
+pub use comparison::{Comparison, Stop};
 pub use diff::Diff;
 pub use functions::share;
 pub use model::*;

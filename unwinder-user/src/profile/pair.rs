@@ -62,10 +62,14 @@ impl Change {
         self.shares()[1] - self.shares()[0]
     }
 
-    /// Whether two recordings of the same program could differ this much, by a two-proportion test.
-    pub fn is_noise(&self) -> bool {
+    /// Of the difference, if both profiles were drawn from the same program.
+    pub fn standard_error(&self) -> f64 {
         let pooled = share(self.counts[0] + self.counts[1], self.totals[0] + self.totals[1]);
         let inverse_sizes: f64 = self.totals.iter().map(|&total| 1.0 / total.max(1) as f64).sum();
-        self.difference().abs() <= NOISE * (pooled * (1.0 - pooled) * inverse_sizes).sqrt()
+        (pooled * (1.0 - pooled) * inverse_sizes).sqrt()
+    }
+
+    pub fn is_noise(&self) -> bool {
+        self.difference().abs() <= NOISE * self.standard_error()
     }
 }

@@ -14,7 +14,7 @@ const ENTRIES: &[&str] = &[
 ];
 const FRAMES_BEFORE_ENTRY: usize = 4;
 
-pub fn is_entry(frame: &Frame) -> bool {
+fn is_entry(frame: &Frame) -> bool {
     frame.kind == FrameKind::Native && ENTRIES.contains(&&*frame.name)
 }
 
@@ -24,6 +24,12 @@ pub fn is_astray(frame: &Frame) -> bool {
 }
 
 impl Profile {
+    /// Whether the stacks are a native unwinder's. A view that hides their roots says nothing of
+    /// how far they reached.
+    pub fn shows_native_roots(&self) -> bool {
+        self.frames.iter().any(|it| is_astray(it) || (is_entry(it) && &*it.name != "main"))
+    }
+
     /// Gives the root `[incomplete: perf]` to each stack that begins at no known entry point.
     pub fn with_short_stacks_marked(mut self) -> Profile {
         let marker = FrameId(self.frames.len() as u32);

@@ -1,5 +1,6 @@
 //! The commands that work on saved profiles, and the outputs that all commands share.
 
+mod compare;
 mod destination;
 mod diff;
 mod input;
@@ -28,12 +29,20 @@ Examples:
   unwinder diff before.pb.gz after.pb.gz
   unwinder diff before.pb.gz after.pb.gz -o changes.html")]
     Diff(diff::Args),
+    /// Check our stacks against perf's, on a target or on two saved profiles
+    #[command(after_help = "\
+Examples:
+  sudo unwinder compare -- python -X perf_jit app.py
+  sudo unwinder compare -p 1234 -d 10s -o both.html
+  unwinder compare app.pb.gz perf.data --json")]
+    Compare(compare::Args),
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Report(args) => args.run().map(|()| ExitCode::SUCCESS),
+            Self::Compare(args) => args.run().map(|()| ExitCode::SUCCESS),
             Self::Diff(args) => args.run().map(|()| ExitCode::SUCCESS),
         }
     }

@@ -50,12 +50,13 @@ function relatives(title, relativeOf) {
     element("th", { className: "figure" }, "Total"),
     element("th", {}, title),
   );
-  return element(
+  const table = element(
     "table",
     { id: title.toLowerCase() },
     element("thead", {}, headings),
     element("tbody", {}, ...rows),
   );
+  return element("div", { className: "scroll" }, table);
 }
 
 /**
@@ -179,16 +180,14 @@ export const drawDetails = cached(
     const callers = relatives("Callers", (node) => (tree.func[node] === func ? above(node) : -1));
     const callees = relatives("Callees", (node) => (above(node) === func ? tree.func[node] : -1));
     const source = sourceTable(func);
-    const lists = (source ? [[callers, callees]] : [[callers], [callees]]).map((tables) =>
-      element("div", { className: "scroll relatives" }, ...tables),
-    );
+    const lists = element("div", { className: "relatives" }, callers, callees);
     const { name, path, firstLine } = functions[func];
     const place = firstLine && path === functions[func].file ? `${path}:${firstLine}` : path;
     const hadFocus = panel.contains(document.activeElement);
     panel.replaceChildren(
       element("h2", { title: `${name}\n${place}` }, ...functionName(func, place)),
       ...summaryOf(func),
-      element("div", { className: "columns" }, source ?? "", ...lists),
+      element("div", { className: "columns" }, source ?? "", lists),
     );
     const [chosen, first] = [".chosen", "tr[tabindex]"].map((row) => panel.querySelector(row));
     if (source && chosen instanceof HTMLElement)
