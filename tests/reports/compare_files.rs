@@ -15,9 +15,15 @@ fn causes(report: &Value) -> Vec<&str> {
 
 #[test]
 fn agreement_is_one_less_half_the_difference_of_shares() {
-    let report = compare("_start (app);f (app) 75\n_start (app);g (app) 25\n", "app;_start;f 100\napp;_start;h 100\n");
+    let report = compare(
+        "_start (app);f (app) 75\n_start (app);g (app) 25\n",
+        "app;_start;f 100\napp;_start;h 100\n",
+    );
     assert_eq!((&report["agreement"], &report["caller_agreement"]), (&json!(0.5), &json!(0.5)));
-    assert_eq!((&report["unwinder"]["samples"], &report["perf"]["samples"]), (&json!(100), &json!(200)));
+    assert_eq!(
+        (&report["unwinder"]["samples"], &report["perf"]["samples"]),
+        (&json!(100), &json!(200))
+    );
     assert_eq!(report["differences"][0]["function"], "h");
 }
 
@@ -30,7 +36,10 @@ fn the_same_leaves_under_other_callers_lower_only_the_caller_agreement() {
 #[test]
 fn incomplete_stacks_do_not_count_against_the_caller_agreement() {
     let report = compare("_start;a;f 10\n", "_start;a;f 4\n[unknown];f 6\n");
-    assert_eq!((&report["caller_agreement"], &report["perf"]["complete"]), (&json!(1.0), &json!(4)));
+    assert_eq!(
+        (&report["caller_agreement"], &report["perf"]["complete"]),
+        (&json!(1.0), &json!(4))
+    );
     assert_eq!(causes(&report), ["stack-copy-or-no-frame-pointer"]);
 }
 
@@ -38,7 +47,8 @@ fn incomplete_stacks_do_not_count_against_the_caller_agreement() {
 fn spellings_of_the_same_code_agree() {
     let ours = "_start (app);ns::f(int) const (app);tiny (app)_[i] 1\n_start (app);0x10 (libz.so.1) 1\n\
                 _start (app);0x20 (libz.so.1) 1\n_start (app);work (app) 1\n";
-    let report = compare(ours, "_start;ns::f 1\n_start;[libz.so.1.3] 2\n_start;work.part.0.cold 1\n");
+    let report =
+        compare(ours, "_start;ns::f 1\n_start;[libz.so.1.3] 2\n_start;work.part.0.cold 1\n");
     assert_eq!(report["agreement"], 1.0);
 }
 
@@ -60,8 +70,14 @@ fn the_table_and_the_graphs_show_both_tools() {
     let scratch = Scratch::with(&[("ours", "_start (app);mine (app) 8\n"), ("perf", PERF_TEXT)]);
     let line = "unwinder compare ours perf -o page.html -o both.svg -o figures.json > table";
     let Some(mut page) = Page::of(scratch, line) else { return };
-    assert_mentions(&page.scratch.read("table"), &["0.000", "90.0%", "10.0% of perf's stacks end in libblas.so.3"]);
-    assert_mentions(&page.scratch.read("both.svg"), &["[process: unwinder] (8 ", "[process: perf] (10 "]);
+    assert_mentions(
+        &page.scratch.read("table"),
+        &["0.000", "90.0%", "10.0% of perf's stacks end in libblas.so.3"],
+    );
+    assert_mentions(
+        &page.scratch.read("both.svg"),
+        &["[process: unwinder] (8 ", "[process: perf] (10 "],
+    );
     assert_mentions(&page.scratch.read("figures.json"), &["caller_agreement"]);
     assert_mentions(&page.tooltip(1, 0.5, 2), &["mine", "unwinder: 100.0%", "perf: 0%"]);
     assert_mentions(&page.tooltip(2, 0.3, 2), &["deflate", "perf: 60.0%"]);

@@ -12,7 +12,8 @@ fn view(frames: &str, stack: &str) -> String {
         (None, None) => frame.replace('+', " "),
     };
     let stack: Vec<_> = stack.split(' ').map(spell).collect();
-    let text = format!("{} 7\n[task: other];_PyEval_EvalFrameDefault (python3.14) 1\n", stack.join(";"));
+    let text =
+        format!("{} 7\n[task: other];_PyEval_EvalFrameDefault (python3.14) 1\n", stack.join(";"));
     let shown =
         Scratch::with(&[("in", &text)]).run(&format!("unwinder report in --frames {frames} -o -"));
     let shown = shown.lines().find_map(|line| line.strip_suffix(" 7")).unwrap();

@@ -139,7 +139,11 @@ impl Report {
         };
         for (stop, count) in it.stops.iter().filter(|(_, count)| notable(*count, 1)) {
             let (cause, why) = self.explain(stop);
-            add(cause, *count, &format!("{} of perf's stacks end {why}.", percent(*count, it.samples[1])));
+            add(
+                cause,
+                *count,
+                &format!("{} of perf's stacks end {why}.", percent(*count, it.samples[1])),
+            );
         }
         if it.with_python[0] > 0 && it.with_python[1] == 0 {
             let why = "perf shows no Python function, because it found no trampoline. Start Python \
@@ -159,7 +163,11 @@ impl Report {
         let short = it.samples[0] - it.complete[0];
         if notable(short, 0) {
             let share = percent(short, it.samples[0]);
-            add("our-stacks-incomplete", short, &format!("{share} of our stacks are incomplete; their roots say why."));
+            add(
+                "our-stacks-incomplete",
+                short,
+                &format!("{share} of our stacks are incomplete; their roots say why."),
+            );
         }
         findings
     }
@@ -168,7 +176,9 @@ impl Report {
     fn explain(&self, stop: &Stop) -> (&'static str, String) {
         let (cause, why) = match (stop, self.call_graph) {
             (Stop::DepthLimit, _) => ("depth-limit", "perf's limit (kernel.perf_event_max_stack)"),
-            (_, Some(CallGraph::Fp)) => ("no-frame-pointer", "the code there keeps no frame pointer"),
+            (_, Some(CallGraph::Fp)) => {
+                ("no-frame-pointer", "the code there keeps no frame pointer")
+            }
             (Stop::Generated, _) => ("no-unwind-table", "perf has no unwind table for it"),
             (_, Some(CallGraph::Dwarf)) => (
                 "stack-copy",

@@ -36,7 +36,9 @@ impl Leftovers {
 
     /// `1243 PERF_RECORD_MMAP2 1243/1243: [0x7f00(0x1000) @ 0 fe:00 77 0]: r-xp /tmp/jit-1243.dump`
     fn note(&mut self, line: &str) {
-        let Some(pid) = line.split_whitespace().next().and_then(|pid| pid.parse().ok()) else { return };
+        let Some(pid) = line.split_whitespace().next().and_then(|pid| pid.parse().ok()) else {
+            return;
+        };
         self.pids.insert(pid);
         let path = line.find(" /").map(|start| Path::new(&line[start + 1..]));
         self.jitdumps.extend(path.filter(|path| jitdump_pid(path).is_some()).map(Path::to_owned));

@@ -33,24 +33,41 @@ pub struct Recording {
 
 impl Perf {
     /// Returns once perf is sampling.
-    pub fn record(&self, scope: &Scope, call_graph: CallGraph, rate: u32) -> Result<Recording, Error> {
+    pub fn record(
+        &self,
+        scope: &Scope,
+        call_graph: CallGraph,
+        rate: u32,
+    ) -> Result<Recording, Error> {
         let folder = tempfile::Builder::new().prefix("unwinder-perf-").tempdir()?;
         let mut perf = command_in(folder.path());
         perf.args(["record", "--no-buildid", "--no-buildid-cache", "--no-bpf-event", "-k", "1"]);
-        perf.args(["--delay=-1", "--control", "fd:0,1", "-e", "cpu-clock", "-F", &rate.to_string()]);
+        perf.args([
+            "--delay=-1",
+            "--control",
+            "fd:0,1",
+            "-e",
+            "cpu-clock",
+            "-F",
+            &rate.to_string(),
+        ]);
         perf.args(match call_graph {
             CallGraph::Fp => ["--call-graph", "fp", "-m", "512K"],
             CallGraph::Dwarf => ["--call-graph", "dwarf,65528", "-m", "16M"],
         });
         match scope {
-            Scope::Processes(pids) => perf.arg("-p").arg(Vec::from_iter(pids.iter().map(u32::to_string)).join(",")),
+            Scope::Processes(pids) => {
+                perf.arg("-p").arg(Vec::from_iter(pids.iter().map(u32::to_string)).join(","))
+            }
             Scope::Cgroup(path) => perf.args(["-a", "-G"]).arg(path),
             Scope::Host => perf.arg("-a"),
         };
         perf.args(["-o", "perf.data"]).stdin(Stdio::piped()).stdout(Stdio::piped());
         perf.stderr(File::create(folder.path().join("said"))?);
         // SAFETY: the closure makes one system call, which is safe between fork and exec.
-        unsafe { perf.pre_exec(|| Ok(process::set_parent_process_death_signal(Some(Signal::TERM))?)) };
+        unsafe {
+            perf.pre_exec(|| Ok(process::set_parent_process_death_signal(Some(Signal::TERM))?))
+        };
         let mut recording = Recording { perf: perf.spawn()?, folder };
         recording.enable().map(|()| recording)
     }
@@ -102,7 +119,8 @@ impl Recording {
         let earlier = cpu_time(libc::RUSAGE_CHILDREN);
         if leftovers.has_jitdump() {
             let mut inject = command_in(folder);
-            let said = inject.args(["inject", "--jit", "-i", "perf.data", "-o", "jit.data"]).output()?;
+            let said =
+                inject.args(["inject", "--jit", "-i", "perf.data", "-o", "jit.data"]).output()?;
             if !said.status.success() {
                 return Err(Error::failed("inject", &said.stderr));
             }

@@ -6,7 +6,9 @@ use std::f64::consts::PI;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::matching::module_family;
-use super::{Change, Frame, FrameId, FrameKind, Pair, Profile, Text, View, ViewOptions, roots, share};
+use super::{
+    Change, Frame, FrameId, FrameKind, Pair, Profile, Text, View, ViewOptions, roots, share,
+};
 
 /// Counts of samples: ours, then perf's.
 type Counts<Key> = BTreeMap<Key, [u64; 2]>;
@@ -57,8 +59,10 @@ impl Comparison {
         let natives = Pair::split(&pair.both.view(&ViewOptions::of(View::Native)));
         let samples = sides.each_ref().map(Profile::sample_count);
         let (leaves, calls) = leaves_and_calls(&natives);
-        let mut differences: Vec<_> =
-            leaves.iter().map(|(name, &counts)| (name.clone(), Change { counts, totals: samples })).collect();
+        let mut differences: Vec<_> = leaves
+            .iter()
+            .map(|(name, &counts)| (name.clone(), Change { counts, totals: samples }))
+            .collect();
         differences.sort_by(|a, b| b.1.difference().abs().total_cmp(&a.1.difference().abs()));
         let with = |kind| sides.each_ref().map(|side| samples_with(side, |it| it.kind == kind));
         let with_python = with(FrameKind::Python);
@@ -109,7 +113,9 @@ fn function_key(frame: &Frame) -> String {
     match frame.kind {
         FrameKind::Jit => "[anon]".into(),
         FrameKind::Kernel => format!("{}_[k]", frame.name),
-        _ if frame.is_unnamed() => format!("{} ({})", frame.name, module_family(frame.module_name())),
+        _ if frame.is_unnamed() => {
+            format!("{} ({})", frame.name, module_family(frame.module_name()))
+        }
         _ => {
             let name = frame.name.replace("(anonymous namespace)", "{anonymous}");
             name.split_once('(').map_or(&*name, |(name, _)| name).to_owned()
@@ -124,7 +130,8 @@ fn leaves_and_calls(natives: &[Profile; 2]) -> (Counts<String>, Counts<[Option<S
             let frames = profile.stacks.leaf_first(stack).map(|id| profile.frame(id));
             let mut keys = frames.filter(|it| it.kind.is_code() && !it.inlined).map(function_key);
             let [leaf, caller] = [keys.next(), keys.next()];
-            leaves.entry(leaf.clone().unwrap_or("[no native frame]".into())).or_default()[side] += count;
+            leaves.entry(leaf.clone().unwrap_or("[no native frame]".into())).or_default()[side] +=
+                count;
             if profile.is_complete(stack) {
                 calls.entry([leaf, caller]).or_default()[side] += count;
             }
@@ -159,7 +166,9 @@ fn python_agreement(sides: &[Profile; 2]) -> Option<f64> {
     });
     let mut holding = FxHashMap::<FrameId, Vec<&Vec<FrameId>>>::default();
     for chain in ours.keys() {
-        FxHashSet::from_iter(chain).into_iter().for_each(|&id| holding.entry(id).or_default().push(chain));
+        FxHashSet::from_iter(chain)
+            .into_iter()
+            .for_each(|&id| holding.entry(id).or_default().push(chain));
     }
     let is_ours = |chain: &Vec<FrameId>| {
         let within = |whole: &&Vec<FrameId>| {
@@ -180,7 +189,9 @@ fn stops(perf: &Profile) -> Vec<(Stop, u64)> {
         let last = frames().filter(|it| it.kind.is_code() && !roots::is_astray(it)).last();
         let stop = match last {
             _ if depth == KERNEL_DEPTH_LIMIT && !frames().any(roots::is_astray) => Stop::DepthLimit,
-            Some(last) if !matches!(last.kind, FrameKind::Native | FrameKind::Kernel) => Stop::Generated,
+            Some(last) if !matches!(last.kind, FrameKind::Native | FrameKind::Kernel) => {
+                Stop::Generated
+            }
             last => Stop::Module(last.map_or("", Frame::module_name).into()),
         };
         *stops.entry(stop).or_default() += count;

@@ -39,7 +39,10 @@ fn of_files(ours: &Path, perf: &Path) -> Result<Report> {
 
 fn compare(mut ours: Profile, mut perf: Profile) -> Result<Comparison> {
     for (profile, tool) in [(&mut ours, "unwinder"), (&mut perf, "perf")] {
-        ensure!(profile.sample_count() > 0, "{tool} has no samples to compare; did the target use the CPU?");
+        ensure!(
+            profile.sample_count() > 0,
+            "{tool} has no samples to compare; did the target use the CPU?"
+        );
         profile.header.title = tool.into();
     }
     Ok(Comparison::new(ours, perf))
