@@ -14,8 +14,9 @@ use tokio::sync::Semaphore;
 
 use super::query::Parameters;
 use crate::agent::values;
+use crate::formats::html::{self, Layout};
 use crate::formats::{self, Format};
-use crate::profile::{Profile, label};
+use crate::profile::{Diff, Pair, Profile, label};
 use crate::store::{self, Reader, Selection};
 
 /// Bounds the memory and CPU that queries take from the host.
@@ -110,10 +111,9 @@ pub async fn timeline(State(store): State<Store>, mut parameters: Parameters) ->
 }
 
 pub async fn profile(State(store): State<Store>, mut parameters: Parameters) -> Answer<Response> {
-    let (mut selection, view) = (parameters.selection()?, parameters.view()?);
+    let (selection, view) = parameters.profile()?;
     let format = parameters.one("format", values::choice)?.unwrap_or(Format::Pprof);
     parameters.finish()?;
-    selection.needs_threads = view.by_process || view.by_thread;
     let bytes = store.read(move |reader| {
         let mut bytes = Vec::new();
         formats::write(&sampled(reader, &selection, "that range")?, format, &view, &mut bytes)
@@ -121,6 +121,36 @@ pub async fn profile(State(store): State<Store>, mut parameters: Parameters) -> 
         Ok(bytes)
     });
     Ok(file(format, bytes.await?))
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum DiffFormat {
+    Json,
+    Html,
+}
+
+pub async fn diff(State(store): State<Store>, mut parameters: Parameters) -> Answer<Response> {
+    let (after, view) = parameters.profile()?;
+    let before = parameters.selection_from("before_", &after)?;
+    let format = parameters.one("format", values::choice)?.unwrap_or(DiffFormat::Json);
+    parameters.finish()?;
+    let answer = store.read(move |reader| {
+        let mut after = sampled(reader, &after, "that range")?;
+        let before = Selection { mode: Some(after.header.mode), ..before };
+        let mut before = sampled(reader, &before, "the range before")?;
+        for header in [&mut before.header, &mut after.header] {
+            let start = header.start.map(values::spell_moment).unwrap_or_default();
+            header.title = format!("{} from {start}", header.title);
+        }
+        let pair = Pair::new(before, after);
+        if let DiffFormat::Json = format {
+            return Ok(Json(formats::diff::json(&pair, &Diff::new(&pair, &view))).into_response());
+        }
+        let mut page = Vec::new();
+        html::write_pair(&pair, Layout::Diff, &[], &view, &mut page).map_err(Refusal::failed)?;
+        Ok(file(Format::Html, page))
+    });
+    answer.await
 }
 
 fn sampled(reader: &Reader, selection: &Selection, what: &str) -> Answer<Profile> {

@@ -8,6 +8,9 @@ use crate::agent::values;
 use crate::profile::{View, ViewOptions};
 use crate::store::{Filter, Selection, parse_mode};
 
+/// The server may run inside the agent, which a week of stacks must not push out of memory.
+const MAX_STACKS: usize = 100_000;
+
 /// Each parameter is removed as it is read, so that a misspelt one can be named.
 pub struct Parameters(Vec<(String, String)>);
 
@@ -43,7 +46,7 @@ impl Parameters {
         self.selection_from("", &Selection::default())
     }
 
-    /// The parameters that start with `prefix`. The mode and filter default to those of `like`.
+    /// The parameters that start with `prefix`. All but the times default to `like`.
     pub fn selection_from(&mut self, prefix: &str, like: &Selection) -> Result<Selection, Refusal> {
         let since = self.one(&format!("{prefix}since"), values::moment)?;
         let until = self.one(&format!("{prefix}until"), values::moment)?;
@@ -53,10 +56,19 @@ impl Parameters {
         let conditions = self.all(&format!("{prefix}where"), str::parse)?;
         let filter = if conditions.is_empty() { like.filter.clone() } else { Filter(conditions) };
         let mode = self.one("mode", parse_mode)?.or(like.mode);
-        Ok(Selection { since, until, mode, filter, needs_threads: false })
+        Ok(Selection { since, until, mode, filter, ..like.clone() })
     }
 
-    pub fn view(&mut self) -> Result<ViewOptions, Refusal> {
+    /// What to read for a profile, and how to show it.
+    pub fn profile(&mut self) -> Result<(Selection, ViewOptions), Refusal> {
+        let view = self.view()?;
+        let count = |text: &str| text.parse().map_err(|_| format!("`{text}` is not a count"));
+        let max_stacks = Some(self.one("max_stacks", count)?.unwrap_or(MAX_STACKS));
+        let needs_threads = view.by_process || view.by_thread;
+        Ok((Selection { needs_threads, max_stacks, ..self.selection()? }, view))
+    }
+
+    fn view(&mut self) -> Result<ViewOptions, Refusal> {
         let mut view =
             ViewOptions::of(self.one("frames", values::choice::<View>)?.unwrap_or_default());
         for key in self.all("by", |keys| Ok(keys.to_owned()))?.iter().flat_map(|it| it.split(',')) {

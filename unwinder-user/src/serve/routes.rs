@@ -36,6 +36,7 @@ pub fn all(store: PathBuf, metrics: Arc<Metrics>, token: Option<Token>) -> Route
         .route("/api/v1/labels", get(api::labels))
         .route("/api/v1/timeline", get(api::timeline))
         .route("/api/v1/profile", get(api::profile))
+        .route("/api/v1/diff", get(api::diff))
         .route("/healthz", get(async move || health(&checked)))
         .route(
             "/metrics",

@@ -5,6 +5,7 @@ use std::path::Path;
 use rusqlite::{Connection, OpenFlags};
 
 use super::loader::Loader;
+use super::sum::{Detail, sum};
 use super::{Filter, Result, database, intervals};
 use crate::profile::Profile;
 
@@ -42,7 +43,12 @@ impl Feed {
             return Ok(None);
         };
         Ok(Some(Unsent {
-            profile: Loader::new(&snapshot, &Filter::default()).load(&[row], false)?,
+            profile: sum(
+                &snapshot,
+                Loader::new(&snapshot, &Filter::default()),
+                &[row],
+                Detail::default(),
+            )?,
             missed: (row.first - self.sent - 1).max(0) as u64,
             last: row.last,
         }))

@@ -1,4 +1,4 @@
-//! Turns rows back into a profile, reading only the names, frames and stacks that it needs.
+//! Reads the names, frames, stacks and threads that a profile needs, each once.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,13 +7,15 @@ use prost::Message;
 use rusqlite::{Connection, Row};
 use rustc_hash::FxHashMap;
 
-use super::counts::{self, Id, Run};
-use super::intervals::{Interval, span, time};
+use super::counts::{Id, Run};
 use super::spelling::parse_kind;
 use super::{Error, Filter, Result};
 use crate::profile::{
-    Frame, FrameId, Header, Module, Process, Profile, Sample, StackId, Text, Thread, ThreadId,
+    Frame, FrameId, FrameKind, Module, Process, Profile, StackId, Text, Thread, ThreadId,
 };
+
+/// A row of `stacks`: its id and its frames.
+type UnreadRun = (Id, Vec<u8>);
 
 /// Valid within one transaction, since a sweep frees ids for other rows.
 pub struct Loader<'a> {
@@ -24,6 +26,7 @@ pub struct Loader<'a> {
     modules: FxHashMap<Id, Arc<Module>>,
     frames: FxHashMap<Id, FrameId>,
     stacks: FxHashMap<Id, StackId>,
+    rare: Option<FrameId>,
     labels: FxHashMap<Id, BTreeMap<Text, Text>>,
     processes: FxHashMap<(Id, u32, Id), Arc<Process>>,
     threads: FxHashMap<Id, Option<ThreadId>>,
@@ -45,6 +48,7 @@ impl<'a> Loader<'a> {
             processes: FxHashMap::default(),
             threads: FxHashMap::default(),
             anonymous: None,
+            rare: None,
         }
     }
 
@@ -53,49 +57,9 @@ impl<'a> Loader<'a> {
         Self { anonymous: (!keep).then(FxHashMap::default), ..self }
     }
 
-    /// The sum of `rows`, which are of one mode. Counts are in the shortest of their periods.
-    /// Samples keep the times of their rows if `is_timed`.
-    pub fn load(mut self, rows: &[Interval], is_timed: bool) -> Result<Profile> {
-        let Some((first, later)) = rows.split_first() else { return Ok(self.profile) };
-        let whole = first.joined(later, first.tier);
-        let period = rows.iter().map(|row| row.period).min().unwrap_or(0);
-        // A map for each thread stays in the CPU's cache while that thread's samples are added.
-        let mut sums: Vec<FxHashMap<(Id, u64), f64>> = Vec::new();
-        for row in rows {
-            let offset = if is_timed { row.start.abs_diff(whole.start) } else { 0 };
-            let scale = if period > 0 { row.period as f64 / period as f64 } else { 1.0 };
-            for samples in counts::samples(self.connection, row.id)? {
-                let Some(thread) = self.thread_id(samples.thread)? else { continue };
-                sums.resize_with(self.profile.threads.len(), Default::default);
-                let sums = &mut sums[thread.0 as usize];
-                for (stack, count) in samples.entries() {
-                    *sums.entry((stack, offset)).or_default() += count as f64 * scale;
-                }
-            }
-        }
-        // In order of id, the reads run through the table once.
-        let mut sums: Vec<_> = (sums.into_iter().zip(0..))
-            .flat_map(|(sums, thread)| sums.into_iter().map(move |(key, sum)| (key, thread, sum)))
-            .collect();
-        sums.sort_unstable_by_key(|&(key, thread, _)| (key, thread));
-        // What rounding takes from one sample goes to the next, so the total stays true.
-        let mut remainder = 0.0;
-        for ((stack, time), thread, sum) in sums {
-            let (stack, count) = (self.stack(stack)?, (sum + remainder).round());
-            remainder += sum - count;
-            let sample = Sample { stack, thread: ThreadId(thread), time, count: count as u64 };
-            self.profile.samples.push(sample);
-        }
-        self.profile.samples.sort_by_key(|sample| sample.time);
-        self.profile.header = Header {
-            mode: whole.mode,
-            period: span(period),
-            start: Some(time(whole.start)),
-            duration: span(whole.end.saturating_sub(whole.start)),
-            lost: whole.lost as u64,
-            ..Header::default()
-        };
-        Ok(self.profile)
+    /// A profile with the frames, stacks and threads read so far, and no samples.
+    pub fn finish(self) -> Profile {
+        self.profile
     }
 
     /// The thread, if the filter accepts it.
@@ -103,7 +67,7 @@ impl<'a> Loader<'a> {
         Ok(self.thread_id(id)?.map(|thread| self.profile.thread(thread)))
     }
 
-    fn thread_id(&mut self, id: Id) -> Result<Option<ThreadId>> {
+    pub fn thread_id(&mut self, id: Id) -> Result<Option<ThreadId>> {
         if let Some(&known) = self.threads.get(&id) {
             return Ok(known);
         }
@@ -151,19 +115,33 @@ impl<'a> Loader<'a> {
         Ok(process)
     }
 
-    fn stack(&mut self, mut id: Id) -> Result<StackId> {
+    /// As much of the stack's root as has been read already, under a leaf that says so.
+    pub fn rare_stack(&mut self, id: Id) -> Result<StackId> {
+        let (callers, _) = self.unread_runs(id)?;
+        let leaf = *self.rare.get_or_insert_with(|| {
+            self.profile.frames.push(Frame::new(FrameKind::Label, "[rare stacks]"));
+            FrameId(self.profile.frames.len() as u32 - 1)
+        });
+        Ok(self.profile.stacks.push(callers, leaf))
+    }
+
+    /// The longest root of the stack that has been read, and the runs after it, leaf first.
+    fn unread_runs(&self, mut id: Id) -> Result<(StackId, Vec<UnreadRun>)> {
         let mut unread = Vec::new();
-        let mut stack = loop {
+        loop {
             if let Some(&known) = self.stacks.get(&id) {
-                break known;
+                return Ok((known, unread));
             }
-            let sql = "SELECT callers, frames FROM stacks WHERE id = ?";
-            let (callers, run): (Id, Vec<u8>) = self.row(sql, id)?;
+            let (callers, run) = self.row("SELECT callers, frames FROM stacks WHERE id = ?", id)?;
             if callers >= id {
                 return Err(Error::damaged(format!("stack {id} is among its own callers")));
             }
             unread.push((std::mem::replace(&mut id, callers), run));
-        };
+        }
+    }
+
+    pub fn stack(&mut self, id: Id) -> Result<StackId> {
+        let (mut stack, unread) = self.unread_runs(id)?;
         for (id, run) in unread.into_iter().rev() {
             for frame in Run::decode(&*run).map_err(Error::damaged)?.frames {
                 let frame = self.frame(frame)?;

@@ -10,6 +10,7 @@ mod intervals;
 mod loader;
 mod reader;
 mod spelling;
+mod sum;
 mod sweep;
 #[cfg(test)]
 pub mod testing;

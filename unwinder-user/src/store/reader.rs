@@ -11,6 +11,7 @@ use rustc_hash::FxHashSet;
 use super::filter::value_of;
 use super::intervals::{self, Interval, Tier, nanos, time};
 use super::loader::Loader;
+use super::sum::{Detail, sum};
 use super::timeline::{self, Timeline};
 use super::{Filter, Result, counts, database, key};
 use crate::profile::{Mode, Profile};
@@ -27,6 +28,8 @@ pub struct Selection {
     pub filter: Filter,
     /// Whether pids and threads must be told apart, which makes a long query slower.
     pub needs_threads: bool,
+    /// Bounds a profile's time and memory: the rarest stacks end early, in `[rare stacks]`.
+    pub max_stacks: Option<usize>,
 }
 
 impl Selection {
@@ -65,9 +68,10 @@ impl Reader {
     pub fn profile(&self, selection: &Selection) -> Result<Answer> {
         let snapshot = self.connection.unchecked_transaction()?;
         let (rows, is_detailed) = rows_to_add(&snapshot, selection)?;
-        let mut profile = Loader::new(&snapshot, &selection.filter)
-            .keeping_threads(is_detailed || selection.needs_threads())
-            .load(&rows, is_detailed)?;
+        let loader = Loader::new(&snapshot, &selection.filter)
+            .keeping_threads(is_detailed || selection.needs_threads());
+        let detail = Detail { times: is_detailed, max_stacks: selection.max_stacks };
+        let mut profile = sum(&snapshot, loader, &rows, detail)?;
         let conditions: Vec<_> = selection.filter.0.iter().map(ToString::to_string).collect();
         profile.header.title =
             if conditions.is_empty() { "all services".into() } else { conditions.join(" ") };

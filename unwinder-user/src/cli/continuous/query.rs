@@ -31,6 +31,9 @@ pub struct Args {
     /// cpu, wall, off-cpu, gil or gil-wait [default: what the agent recorded last]
     #[arg(long, value_parser = parse_mode)]
     mode: Option<Mode>,
+    /// Faster on a long range: keep the N most common stacks, and end the others in `[rare stacks]`
+    #[arg(long, value_name = "N")]
+    max_stacks: Option<usize>,
     #[command(flatten)]
     by: HasBy,
     #[command(flatten)]
@@ -61,7 +64,16 @@ impl clap::Args for HasBy {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let Args { store, since, until, conditions, mode, by: HasBy(needs_threads), output } = args;
+    let Args {
+        store,
+        since,
+        until,
+        conditions,
+        mode,
+        max_stacks,
+        by: HasBy(needs_threads),
+        output,
+    } = args;
     if let Some((since, until)) = since.zip(until).filter(|(since, until)| since >= until) {
         let (since, until) = (spell_moment(since), spell_moment(until));
         let why = format!("--since ({since}) must be earlier than --until ({until})\n");
@@ -71,7 +83,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let explain = |error| explain(&folder, error);
     let reader = Reader::open(&folder).map_err(explain)?;
     let outputs = output.prepare("profile", None)?;
-    let selection = Selection { since, until, mode, filter: Filter(conditions), needs_threads };
+    let selection =
+        Selection { since, until, mode, filter: Filter(conditions), needs_threads, max_stacks };
     let answer = reader.profile(&selection).map_err(explain)?;
     if answer.lacks_threads {
         eprintln!("warning: part of that range is over 8 days old, and has no pids or threads");

@@ -8,6 +8,8 @@ import { changeState, iso, parameters, readState } from "./state.js";
 /** @typedef {import("./chart.js").Timeline} Timeline */
 
 const HINT = "Drag across the chart to pick a range. Click a name to see it alone.";
+/** More would only be slivers, and make the flame graph slow. */
+const MAX_STACKS = "20000";
 const REFRESH_MILLISECONDS = 10_000;
 
 /**
@@ -35,7 +37,7 @@ const page = {
   readout: element("readout", HTMLElement),
   status: element("status", HTMLElement),
   to: element("to", HTMLInputElement),
-  view: element("view", HTMLIFrameElement),
+  view: document.createElement("iframe"),
   zoom: element("zoom", HTMLButtonElement),
 };
 
@@ -93,7 +95,8 @@ async function loadTimeline({ since, until, by, where }) {
   const query = parameters({ since, until: until || (since && "now"), by }, where);
   /** @type {Timeline} */
   const loaded = await ask("timeline", query);
-  return (timeline = loaded);
+  timeline = loaded;
+  return loaded;
 }
 
 function drawTimeline() {
@@ -125,7 +128,9 @@ async function showLabels({ since, until, by, where }) {
   /** @type {{ labels: Record<string, string[]> }} */
   const { labels } = await ask("labels", parameters({ since, until }, []));
   const keys = new Set([by, ...Object.keys(labels), "pid", "thread"]);
-  page.by.replaceChildren(...[...keys].sort().map((key) => new Option(key, key, false, key === by)));
+  page.by.replaceChildren(
+    ...[...keys].sort().map((key) => new Option(key, key, false, key === by)),
+  );
   const groups = Object.entries(labels).map(([key, values]) => {
     const group = Object.assign(document.createElement("optgroup"), { label: key });
     const unused = values.filter((value) => !where.includes(`${key}=${value}`));
@@ -159,10 +164,9 @@ function showView({ where, range, baseline }, [start, end]) {
   [page.from.value, page.to.value] = [local(start), local(end)];
   const span = { since: iso(start), until: iso(end) };
   page.download.href = address("profile", parameters(span, where));
-  page.view.hidden = true;
   if (baseline && !range) return say("Now drag the range to compare with the baseline.");
   const before = baseline && { before_since: iso(baseline[0]), before_until: iso(baseline[1]) };
-  const query = parameters({ ...span, ...before, format: "html" }, where);
+  const query = parameters({ ...span, ...before, format: "html", max_stacks: MAX_STACKS }, where);
   say("Loading…");
   page.view.onload = () => {
     const view = page.view.contentDocument;
@@ -173,8 +177,15 @@ function showView({ where, range, baseline }, [start, end]) {
     page.view.hidden = false;
     say(baseline ? "Changes since the baseline (dashed)." : "");
   };
-  // Setting `src` would add a step to the browser's history.
-  page.view.contentWindow?.location.replace(address(baseline ? "diff" : "profile", query));
+  page.view.src = address(baseline ? "diff" : "profile", query);
+  document.body.append(page.view);
+}
+
+/** A new frame for each view, since loading another into the old one would enter the history. */
+function removeView() {
+  page.view.remove();
+  const fresh = { id: "view", title: "Flame graph", hidden: true };
+  page.view = Object.assign(document.createElement("iframe"), fresh);
 }
 
 async function show() {
@@ -184,9 +195,9 @@ async function show() {
   showControls(state);
   const [loaded] = await Promise.all([loadTimeline(state), showLabels(state)]);
   drawTimeline();
-  if (loaded.series.length > 0 || state.range) return showView(state, state.range ?? spanOf(loaded));
-  page.view.hidden = true;
-  page.view.onload = null;
+  removeView();
+  if (loaded.series.length > 0 || state.range)
+    return showView(state, state.range ?? spanOf(loaded));
   const { newest } = await ask("status", new URLSearchParams());
   const ends = `The store ends at ${new Date(newest).toLocaleString()}.`;
   say(newest ? `No sample matches here. ${ends}` : "The agent has not stored an interval yet.");

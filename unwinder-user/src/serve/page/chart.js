@@ -80,7 +80,10 @@ export class Chart {
     /** @type {number | null} */
     let anchor = null;
     /** @type {(from: number, to: number) => Span} */
-    const between = (from, to) => [this.time(Math.min(from, to)), this.time(Math.max(from, to) + 1)];
+    const between = (from, to) => [
+      this.time(Math.min(from, to)),
+      this.time(Math.max(from, to) + 1),
+    ];
     this.svg.onpointerdown = (event) => {
       if (event.button !== 0 || this.timeline.series.length === 0) return;
       anchor = this.stepAt(event);
@@ -172,9 +175,12 @@ export class Chart {
     const floors = this.timeline.recorded_seconds.map(() => 0);
     this.timeline.series.forEach((series, rank) => {
       const bars = floors.map((floor, step) => {
-        const ceiling = (floors[step] = floor + this.load(series, step));
+        const ceiling = floor + this.load(series, step);
+        floors[step] = ceiling;
         const [left, right] = [this.x(this.time(step)), this.x(this.time(step + 1))];
-        return ceiling > floor ? `M${left} ${this.y(floor)}V${this.y(ceiling)}H${right}V${this.y(floor)}Z` : "";
+        return ceiling > floor
+          ? `M${left} ${this.y(floor)}V${this.y(ceiling)}H${right}V${this.y(floor)}Z`
+          : "";
       });
       this.add("path", { d: bars.join(""), fill: colour(rank) });
     });

@@ -38,6 +38,24 @@ fn conditions_on_one_key_are_alternatives_and_the_rest_must_all_hold() {
 }
 
 #[test]
+fn beyond_the_limit_rare_stacks_keep_their_count_and_their_shared_root() {
+    let root = "main;".repeat(16);
+    let [hot, warm, cold] = ["hot", "warm", "cold"].map(|leaf| format!("{root}{leaf}"));
+    let stored =
+        [("api", 1, &*cold, 1), ("api", 1, &hot, 100), ("api", 1, &warm, 10), ("api", 1, "x", 2)];
+    let (folder, _writer) = store_of(&[interval(0, &stored)]);
+    let profile = query(folder.path(), &Selection { max_stacks: Some(1), ..Selection::default() });
+    let shown = profile.samples.iter().map(|sample| {
+        let frames = profile.stacks.root_first(sample.stack);
+        (frames.len(), &*profile.frame(frames[frames.len() - 1]).name, sample.count)
+    });
+    assert_eq!(
+        Vec::from_iter(shown),
+        [(17, "hot", 100), (17, "[rare stacks]", 11), (1, "[rare stacks]", 2)]
+    );
+}
+
+#[test]
 fn a_change_of_rate_keeps_the_time_true() {
     let mut faster = interval(10, &[("api", 1, "b", 10)]);
     faster.header.period = PERIOD / 5;

@@ -11,7 +11,6 @@ use crate::store::testing::{FOREVER, at, header, thread};
 
 const SERVICES: usize = 50;
 const WORKERS: usize = 4;
-const STACKS_A_SERVICE: usize = 4_000;
 /// Eight busy cores at 19 Hz for ten seconds.
 const SAMPLES_AN_INTERVAL: usize = 1_520;
 const DAY: u64 = 86_400;
@@ -31,7 +30,7 @@ impl Random {
 }
 
 /// Stacks that share a framework's roots, and fan out into a service's own and library code.
-fn stacks(builder: &mut ProfileBuilder, random: &mut Random) -> Vec<Vec<StackId>> {
+fn stacks(builder: &mut ProfileBuilder, random: &mut Random, each: usize) -> Vec<Vec<StackId>> {
     let module = |path: &str, is_interpreter| {
         Some(Arc::new(Module { path: path.into(), build_id: None, is_interpreter }))
     };
@@ -68,7 +67,7 @@ fn stacks(builder: &mut ProfileBuilder, random: &mut Random) -> Vec<Vec<StackId>
             let leaves = (0..random.below(4)).map(|_| natives[random.below(natives.len())]);
             leaves.fold(stack, |stack, frame| builder.stacks.push(stack, frame))
         };
-        (0..STACKS_A_SERVICE).map(stack).collect()
+        (0..each).map(stack).collect()
     };
     own.iter().map(stacks_of).collect()
 }
@@ -76,10 +75,11 @@ fn stacks(builder: &mut ProfileBuilder, random: &mut Random) -> Vec<Vec<StackId>
 #[test]
 #[ignore = "run by `cargo xtask bench-store`"]
 fn write_a_week() {
-    let folder = std::env::var_os("UNWINDER_WEEK").expect("UNWINDER_WEEK names the folder");
+    let folder = std::env::var_os("UNWINDER_WEEK").expect("the store's folder");
+    let each = std::env::var("UNWINDER_WEEK_STACKS").expect("stacks a service").parse().unwrap();
     let mut writer = Writer::open(folder.as_ref(), FOREVER).unwrap();
     let (mut builder, mut random) = (ProfileBuilder::default(), Random(1));
-    let stacks = stacks(&mut builder, &mut random);
+    let stacks = stacks(&mut builder, &mut random, each);
     let mut profile: Profile = builder.finish(header(0, 10));
     // Every worker is replaced each hour.
     let worker = |n| thread(&format!("service{}", n / WORKERS % SERVICES), n as u32 + 1);
@@ -90,7 +90,7 @@ fn write_a_week() {
         let sample = |_| {
             let service = random.skewed(SERVICES);
             let thread = (hour * SERVICES + service) * WORKERS + random.below(WORKERS);
-            let stack = stacks[service][random.skewed(STACKS_A_SERVICE)];
+            let stack = stacks[service][random.skewed(each)];
             Sample { stack, thread: ThreadId(thread as u32), time: 0, count: 1 }
         };
         profile.samples = (0..SAMPLES_AN_INTERVAL).map(sample).collect();
