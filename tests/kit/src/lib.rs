@@ -4,6 +4,7 @@ pub mod browser;
 pub mod cache;
 pub mod command;
 pub mod packages;
+pub mod pythons;
 pub mod skip;
 
 use std::path::{Path, PathBuf};

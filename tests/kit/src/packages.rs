@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::cache;
 use crate::command::{on_path, output};
@@ -47,18 +47,70 @@ pub fn debian(name: &str, packages: &[&str]) -> Result<PathBuf> {
     })
 }
 
+/// The upstream source of a package in another release of Debian, from the system's mirror.
+pub fn debian_source(package: &str, release: &str) -> Result<PathBuf> {
+    cache::provide(&format!("sources/{package}"), release, |tree| {
+        let state = tempfile::tempdir()?;
+        fs::create_dir_all(state.path().join("lists/partial"))?;
+        let mirrors = output(apt_get()?.args(["indextargets", "--format", "$(REPO_URI)"]))?;
+        let mirror = mirrors
+            .lines()
+            .find(|mirror| !mirror.contains("security"))
+            .context("apt has no mirror")?;
+        fs::write(state.path().join("sources.list"), format!("deb-src {mirror} {release} main\n"))?;
+        for verb in [&["update"][..], &["source", "--download-only", package]] {
+            let mut apt = apt_get_with_state(state.path())?;
+            apt.arg("-o")
+                .arg(format!("Dir::Etc::SourceList={}/sources.list", state.path().display()));
+            output(apt.args(["-o", "Dir::Etc::SourceParts=-"]).args(verb).current_dir(&state))?;
+        }
+        let files = fs::read_dir(&state)?.flatten().map(|entry| entry.path());
+        let archive =
+            files.into_iter().find(|path| path.to_string_lossy().ends_with(".orig.tar.xz"));
+        fs::create_dir_all(tree)?;
+        let mut unpack = Command::new("tar");
+        unpack.args(["--strip-components=1", "-xf"]).arg(archive.context("no upstream archive")?);
+        output(unpack.current_dir(tree)).map(drop)
+    })
+}
+
+/// A C compiler that links against musl.
+pub fn musl_compiler() -> Result<PathBuf> {
+    let root = debian("tools/musl-packages", &["musl", "musl-dev"])?;
+    let folder = cache::provide("tools/musl", "", |folder| {
+        let specs = fs::read_to_string(root.join("usr/lib/x86_64-linux-musl/musl-gcc.specs"))?;
+        let loader = root.join("lib/x86_64-linux-musl/libc.so");
+        let specs = specs.replace("/usr/", &format!("{}/usr/", root.display()));
+        fs::create_dir_all(folder)?;
+        fs::write(
+            folder.join("specs"),
+            specs.replace("/lib/ld-musl-x86_64.so.1", &loader.to_string_lossy()),
+        )?;
+        let search = format!("-L{}", loader.with_file_name("").display());
+        let script =
+            format!("#!/bin/sh\nexec gcc {search} \"$@\" -specs {}/specs\n", folder.display());
+        fs::write(folder.join("cc"), script)?;
+        Ok(fs::set_permissions(
+            folder.join("cc"),
+            std::os::unix::fs::PermissionsExt::from_mode(0o755),
+        )?)
+    })?;
+    Ok(folder.join("cc"))
+}
+
 /// `apt-get` with package lists of its own, at most a day old.
 fn apt_get() -> Result<Command> {
-    let with_state = |state: &Path| -> Result<Command> {
-        let mut apt = Command::new(on_path("apt-get")?);
-        apt.args(["--yes", "--quiet", "-o", "Debug::NoLocking=1", "-o", "APT::Sandbox::User=root"]);
-        apt.arg("-o").arg(format!("Dir::State::Lists={}/lists", state.display()));
-        apt.arg("-o").arg(format!("Dir::Cache={}", state.display()));
-        Ok(apt)
-    };
     let today = std::time::UNIX_EPOCH.elapsed()?.as_secs() / 86_400;
-    with_state(&cache::provide("apt", &today.to_string(), |state| {
+    apt_get_with_state(&cache::provide("apt", &today.to_string(), |state| {
         fs::create_dir_all(state.join("lists/partial"))?;
-        output(with_state(state)?.arg("update")).map(drop)
+        output(apt_get_with_state(state)?.arg("update")).map(drop)
     })?)
+}
+
+fn apt_get_with_state(state: &Path) -> Result<Command> {
+    let mut apt = Command::new(on_path("apt-get")?);
+    apt.args(["--yes", "--quiet", "-o", "Debug::NoLocking=1", "-o", "APT::Sandbox::User=root"]);
+    apt.arg("-o").arg(format!("Dir::State::Lists={}/lists", state.display()));
+    apt.arg("-o").arg(format!("Dir::Cache={}", state.display()));
+    Ok(apt)
 }

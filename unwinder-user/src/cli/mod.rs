@@ -1,8 +1,15 @@
 //! The command line: one file a command, which parses, composes the other modules and prints.
 
 mod continuous;
+mod failure;
 mod files;
+mod launch;
+mod record;
+mod recording;
+mod signals;
+mod target;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -17,6 +24,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Record(record::Args),
     #[command(flatten)]
     Files(files::Command),
     #[command(flatten)]
@@ -27,11 +35,21 @@ enum Command {
 #[doc(hidden)]
 pub fn run_command_line() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Record(args) => return args.run(),
         Command::Files(command) => command.run(),
         Command::Continuous(command) => command.run(),
     };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::FAILURE
-    })
+    outcome.unwrap_or_else(|error| failure::Failure::report(&error, 1))
+}
+
+/// `UNWINDER_LOG=debug` adds the kernel program's own messages.
+fn print_warnings() {
+    let filter = env_logger::Env::new().filter_or("UNWINDER_LOG", "unwinder=warn");
+    let mut logger = env_logger::Builder::from_env(filter);
+    logger.format(|out, record| {
+        let level = if record.level() == log::Level::Warn { "warning" } else { record.target() };
+        writeln!(out, "{level}: {}", record.args())
+    });
+    // It fails only if there is a logger already.
+    let _ = logger.try_init();
 }

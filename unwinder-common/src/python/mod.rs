@@ -1,0 +1,13 @@
+//! The Python walk: from a thread pointer to the thread's frames and their markers.
+
+pub mod code;
+mod layout;
+mod thread_state;
+mod walk;
+
+pub use layout::{Border, Layout, Runtime};
+pub use thread_state::ThreadMemo;
+pub use walk::{Entry, Host, MOST_ENTRIES, PythonWalk};
+
+#[cfg(test)]
+mod tests;

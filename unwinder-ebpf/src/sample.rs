@@ -1,0 +1,143 @@
+//! Takes one sample of the current task.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::helpers::generated as bpf;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::Array;
+use aya_log_ebpf::debug;
+use unwinder_common::arch::{self, KernelRegisters};
+use unwinder_common::native::{NativeWalk, Registers};
+use unwinder_common::python::PythonWalk;
+use unwinder_common::record::{self, MOST_FRAMES, MOST_KERNEL_FRAMES, Sample};
+use unwinder_common::{Stop, mix, opaque};
+
+use crate::draft::Draft;
+use crate::helpers::{UserMemory, cpu, now, read_kernel_into, send};
+use crate::maps::{IMAGES, LAYOUTS, THREAD_SLOTS, THREADS, counters, value};
+use crate::python_host::PythonHost;
+use crate::task::{self, Task};
+use crate::{stack_copy, targets};
+
+/// By CPU, as a value of a per-CPU map cannot be this large.
+#[map]
+static WORKSPACES: Array<Workspace> = Array::with_max_entries(1, 0);
+
+/// All of a sample's state. In a map, the verifier does not track it from turn to turn.
+#[repr(C)]
+struct Workspace {
+    saved_registers: KernelRegisters,
+    native: NativeWalk,
+    python: PythonWalk,
+    draft: Draft,
+}
+
+#[inline(always)]
+pub fn take(context: &impl EbpfContext, in_kernel: bool) -> Option<()> {
+    let pid = task::current_pid();
+    let image = targets::current_image(pid).filter(|image| image.is_sampled())?;
+    let cpu = cpu();
+    // SAFETY: each CPU has its own, and this runs with interrupts off.
+    let space = unsafe { &mut *WORKSPACES.get_ptr_mut(cpu)? };
+    let header = &mut space.draft.record.header;
+    (header.kind, header.cpu, header.time) = (record::kind::SAMPLE, cpu, now());
+    (header.image, header.pid, header.tid) = (image, pid, task::current_tid());
+    task::current_name(&mut header.thread_name);
+    (header.python_stop, header.native_stop) = (Stop::Root as u8, Stop::Root as u8);
+    (header.python_entries, header.native_frames, header.space) = (0, 0, 0);
+    space.draft.frame_count = 0;
+    if !in_kernel || Task::current().has_user_stack() {
+        walk_user_stack(space);
+    }
+    if space.draft.record.header.native_stop == Stop::Cold as u8 {
+        log_cold(context, space);
+        stack_copy::send_pages(&space.draft.record.header, space.native.registers.stack_pointer());
+    }
+    let delivered = finish(context, space, in_kernel);
+    let counters = counters()?;
+    counters.taken += 1;
+    counters.lost += u64::from(!delivered);
+    Some(())
+}
+
+#[inline(never)]
+fn log_cold(context: &impl EbpfContext, space: &Workspace) {
+    let (pid, pc) = (space.draft.record.header.pid, space.native.registers.pc());
+    debug!(context, "pid {} has no rule at {:x}", pid, pc);
+}
+
+#[inline(always)]
+fn walk_user_stack(space: &mut Workspace) {
+    task::current_user_registers(&mut space.saved_registers);
+    arch::load_registers(&mut space.native.registers, &space.saved_registers);
+    // A worker that the kernel runs for a process, such as io_uring's, has never been in user mode.
+    if space.native.registers.pc() == 0 {
+        return;
+    }
+    if arch::is_32_bit(&space.saved_registers) {
+        space.draft.record.header.native_stop = Stop::ThirtyTwoBit as u8;
+        return;
+    }
+    match value(IMAGES.get_ptr(space.draft.record.header.image)) {
+        Some(image) => space.draft.image = *image,
+        None => (space.draft.image.space, space.draft.image.runtime.address) = (0, 0),
+    }
+    space.draft.record.header.space = space.draft.image.space;
+    space.draft.record.header.python_stop =
+        walk_python(space).unwrap_or(Stop::PythonNotReady) as u8;
+    space.draft.record.header.python_entries = space.draft.frame_count as u16;
+    walk_native(space);
+}
+
+#[inline(always)]
+fn walk_python(space: &mut Workspace) -> Option<Stop> {
+    if space.draft.image.runtime.address == 0 {
+        return None;
+    }
+    let layout = LAYOUTS.get(space.draft.image.layout)?;
+    let header = &space.draft.record.header;
+    let thread_pointer = Task::current().thread_pointer();
+    let slot = (mix(header.image.0, thread_pointer) >> 32) as u32 % THREAD_SLOTS;
+    // SAFETY: another CPU may tear a memo, but it is only a hint.
+    let memo = unsafe { &mut *THREADS.get_ptr_mut(slot)? };
+    space.python.select(space.draft.image.runtime, thread_pointer);
+    space.python.find_states(&UserMemory, layout, memo, header.time);
+    Some(space.python.run(&UserMemory, layout, &mut PythonHost { draft: &mut space.draft, layout }))
+}
+
+#[inline(always)]
+fn walk_native(space: &mut Workspace) {
+    space.draft.marker_cursor = 0;
+    let stop = space.native.run(&UserMemory, &mut space.draft, MOST_FRAMES + 1);
+    let header = &mut space.draft.record.header;
+    header.native_stop = stop as u8;
+    header.native_frames = (space.draft.frame_count as u16).wrapping_sub(header.python_entries);
+}
+
+/// Appends the kernel frames and a cold sample's registers, and sends the record.
+#[inline(always)]
+fn finish(context: &impl EbpfContext, space: &mut Workspace, in_kernel: bool) -> bool {
+    const KERNEL_BYTES: u64 = MOST_KERNEL_FRAMES as u64 * 8;
+    let cold = space.draft.record.header.native_stop == Stop::Cold as u8;
+    let frames = opaque(space.draft.frame_count.into()).min(MOST_FRAMES.into());
+    let mut length = size_of::<Sample>() + frames as usize * 16;
+    let start = (&raw mut space.draft.record).cast::<u8>();
+    let mut kernel_bytes = 0;
+    if in_kernel {
+        // SAFETY: the record's tail has room for these bytes after the last frame.
+        let written = unsafe {
+            bpf::bpf_get_stack(context.as_ptr(), start.add(length).cast(), KERNEL_BYTES as u32, 0)
+        };
+        kernel_bytes = opaque(written.max(0) as u64).min(KERNEL_BYTES);
+    }
+    length += kernel_bytes as usize;
+    if cold {
+        // SAFETY: the tail also has room for the registers, and the kernel writes whole words.
+        let registers = unsafe { &mut *start.add(length).cast::<Registers>() };
+        read_kernel_into(&raw const space.native.registers as u64, registers);
+        length += size_of::<Registers>();
+    }
+    // SAFETY: `start` points at the header.
+    unsafe { (*start.cast::<Sample>()).kernel_frames = (kernel_bytes / 8) as u16 };
+    // SAFETY: `length` bytes of the record have been written.
+    send(unsafe { core::slice::from_raw_parts(start, length) }, cold)
+}

@@ -1,0 +1,250 @@
+//! Ties the kernel program, the processes and their files into a stream of named samples.
+
+mod binary;
+mod codes;
+mod cold;
+mod generated;
+mod installer;
+mod jit_anchor;
+mod merge;
+mod naming;
+mod recorder;
+mod resolver;
+mod sampler;
+mod sources;
+mod space;
+mod stats;
+mod target;
+mod targets;
+
+use std::collections::VecDeque;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::time::{Duration, SystemTime};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use unwinder_common::tables::ImageId;
+
+use self::sampler::Sampler;
+pub use self::stats::Stats;
+pub use crate::kernel::Error as KernelError;
+use crate::kernel::{self, Change, Cpus, Event, Kernel, Plan, Record, Records, Scope};
+use crate::process::cgroup::{self, Cgroup};
+use crate::process::{Pid, tree};
+use crate::profile::{Header, Mode, Profile};
+
+/// The agent sleeps no longer than this, so that processes are read while they still run.
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+const CHORE_PERIOD: u64 = 1_000_000_000;
+
+/// Whom to sample.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Target {
+    /// What [`Capture::launch`] starts.
+    Launched,
+    Pids(Vec<Pid>),
+    Cgroup(PathBuf),
+    Host,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Unwind {
+    /// The best method for each frame
+    #[default]
+    Auto,
+    /// Frame pointers alone
+    Fp,
+    /// Unwind tables alone
+    Dwarf,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub target: Target,
+    /// Samples a second for each running thread.
+    pub rate: u32,
+    pub follow_children: bool,
+    pub unwind: Unwind,
+    pub debug_folders: Vec<PathBuf>,
+    pub native_lines: bool,
+    /// Whether profiles hold the text of their Python files.
+    pub sources: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Kernel(#[from] KernelError),
+    #[error(transparent)]
+    Cgroup(#[from] cgroup::Error),
+    #[error("there is no process {0}")]
+    NoProcess(Pid),
+    #[error("this process may not read process {0}")]
+    Unreadable(Pid),
+    #[error("cannot wait for samples")]
+    Wait(#[source] std::io::Error),
+}
+
+/// A running capture. It stays on the thread that started it.
+pub struct Capture {
+    records: Records,
+    cpus: Cpus,
+    /// In order of time. Each waits for the records that came before it.
+    events: VecDeque<Event>,
+    /// Every event up to this time has been read.
+    events_read_at: u64,
+    sampler: Sampler,
+    period: Duration,
+    /// When the profile that is being collected began, by both clocks.
+    began: (u64, SystemTime),
+    stopped_at: Option<u64>,
+    lost_before: u64,
+    next_chores: u64,
+}
+
+impl Capture {
+    pub fn start(options: &Options) -> Result<Self, Error> {
+        let (mut pids, mut cgroup) = (Vec::new(), None);
+        let scope = match &options.target {
+            Target::Launched => Scope::Listed,
+            Target::Pids(wanted) => {
+                let process = |pid: &Pid| tree::process_of(*pid).ok_or(Error::NoProcess(*pid));
+                pids = wanted.iter().map(process).collect::<Result<_, _>>()?;
+                Scope::Listed
+            }
+            Target::Cgroup(path) => Scope::Cgroup(cgroup.insert(Cgroup::find(path)?).id),
+            Target::Host => Scope::Host,
+        };
+        let follow_children = options.follow_children || scope != Scope::Listed;
+        let Kernel { records, tables, cpus } =
+            kernel::load(&Plan { scope, follow_children, rate: options.rate })?;
+        if let Some(pid) = pids.iter().find(|pid| crate::process::is_off_limits(**pid)) {
+            return Err(Error::Unreadable(*pid));
+        }
+        let mut capture = Self {
+            records,
+            cpus,
+            events: VecDeque::new(),
+            events_read_at: 0,
+            sampler: Sampler::new(tables, options, follow_children),
+            period: Duration::from_secs(1) / options.rate,
+            began: (0, SystemTime::now()),
+            stopped_at: None,
+            lost_before: 0,
+            next_chores: kernel::now() + CHORE_PERIOD,
+        };
+        // The kernel follows a listed process's forks from here on, so the search misses no child.
+        capture.enlist(&pids);
+        capture.enlist(&match (&options.target, cgroup) {
+            (_, Some(cgroup)) => cgroup.members(),
+            (Target::Host, _) => tree::all(),
+            (Target::Pids(_), _) if follow_children => tree::descendants(&pids),
+            _ => Vec::new(),
+        });
+        capture.began = (kernel::now(), SystemTime::now());
+        capture.sampler.begin_at(capture.began.0);
+        capture.cpus.start_clocks()?;
+        Ok(capture)
+    }
+
+    fn enlist(&mut self, pids: &[Pid]) {
+        for pid in pids {
+            self.sampler.enlist(*pid);
+            self.drain();
+        }
+    }
+
+    /// Starts a command, which is sampled from its first instruction.
+    pub fn launch(&mut self, command: &mut Command) -> std::io::Result<Child> {
+        let own_pid = std::process::id();
+        self.sampler.installer.tables.add_target(own_pid, ImageId::LAUNCHER);
+        let child = command.spawn();
+        self.sampler.installer.tables.remove_target(own_pid, ImageId::LAUNCHER);
+        child
+    }
+
+    /// Waits for the kernel at most `timeout`, and takes in all that it has. Returns the index of
+    /// the first of `others` that is readable, which also ends the wait.
+    pub fn poll(
+        &mut self,
+        timeout: Duration,
+        others: &[BorrowedFd],
+    ) -> Result<Option<usize>, Error> {
+        let all =
+            others.iter().copied().chain([self.records.as_fd()]).chain(self.cpus.side_bands());
+        let mut waits: Vec<_> = all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let timeout =
+            Timespec { tv_sec: 0, tv_nsec: timeout.min(LONGEST_SLEEP).subsec_nanos().into() };
+        match rustix::event::poll(&mut waits, Some(&timeout)) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(Error::Wait(error.into())),
+        }
+        let ready = waits[..others.len()].iter().position(|wait| !wait.revents().is_empty());
+        let drained_until = self.drain();
+        if drained_until >= self.next_chores {
+            self.next_chores = drained_until + CHORE_PERIOD;
+            if self.cpus.follow_hotplug()? {
+                self.sampler.apply(Event { time: drained_until, pid: 0, change: Change::Lost });
+            }
+            self.sampler.do_chores(drained_until);
+        }
+        Ok(ready)
+    }
+
+    /// Handles records and events in order of time, and returns the time up to which it did.
+    fn drain(&mut self) -> u64 {
+        let start = kernel::now();
+        let Self { records, cpus, events, events_read_at, sampler, .. } = self;
+        let mut apply_events = |until: u64, sampler: &mut Sampler| {
+            if *events_read_at < until {
+                *events_read_at = kernel::now();
+                cpus.read_events(events);
+                events.make_contiguous().sort_by_key(|event| event.time);
+            }
+            while let Some(event) = events.pop_front_if(|event| event.time <= until) {
+                sampler.apply(event);
+            }
+        };
+        while let Some(bytes) = records.next() {
+            let Some(record) = Record::parse(&bytes) else { continue };
+            let time = record.time();
+            apply_events(time, sampler);
+            sampler.handle(record);
+            // Under overload the buffer never empties, and the caller has signals to look at.
+            if time > start {
+                return start;
+            }
+        }
+        apply_events(start, sampler);
+        start
+    }
+
+    /// Takes no more samples.
+    pub fn stop(&mut self) {
+        self.cpus.stop_clocks();
+        self.stopped_at.get_or_insert_with(kernel::now);
+    }
+
+    /// All samples since the last call.
+    pub fn take_profile(&mut self) -> Profile {
+        let end = self.drain();
+        let end = self.stopped_at.unwrap_or(end);
+        let (began, start) = std::mem::replace(&mut self.began, (end, SystemTime::now()));
+        let lost = self.sampler.installer.tables.counters().lost;
+        let header = Header {
+            title: String::new(),
+            mode: Mode::Cpu,
+            period: self.period,
+            start: Some(start),
+            duration: Duration::from_nanos(end.saturating_sub(began)),
+            lost: lost - std::mem::replace(&mut self.lost_before, lost),
+        };
+        self.sampler.take_profile(header, end)
+    }
+
+    /// Since the start.
+    pub fn stats(&self) -> Stats {
+        self.sampler.stats()
+    }
+}

@@ -1,0 +1,106 @@
+//! Gives native addresses their frames. It reads symbol tables, so it runs in batches, away from
+//! the handling of each sample.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::binary::Binary;
+use crate::cfi;
+use crate::elf::ElfFile;
+use crate::profile::{Frame, FrameKind};
+use crate::symbols::{FileSymbols, find_debug_file};
+
+const MOST_NAMES: usize = 65_536;
+const PLT_ENTRY: u64 = 16;
+
+/// An address in a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// The one to name: that of the function, unless lines are wanted.
+    pub address: u64,
+    pub function: u64,
+}
+
+pub struct Naming {
+    pub debug_folders: Vec<PathBuf>,
+    pub with_lines: bool,
+}
+
+impl Naming {
+    pub fn place(&self, binary: &Binary, address: u64) -> Place {
+        if let Some(entry) = plt_entry(&binary.elf, address) {
+            return Place { address: entry, function: entry };
+        }
+        let mut rules = binary.rules.borrow_mut();
+        let function = rules
+            .page(&binary.elf, address)
+            .row(address)
+            .and_then(|row| row.function)
+            .unwrap_or(address);
+        Place { address: if self.with_lines { address } else { function }, function }
+    }
+
+    /// The frames at each place, outermost first.
+    pub fn frames(&self, binary: &Binary, places: impl Iterator<Item = Place>) -> Vec<Rc<[Frame]>> {
+        let mut names = binary.names.borrow_mut();
+        if names.len() > MOST_NAMES {
+            names.clear();
+        }
+        let mut symbols = None;
+        let mut name = |place: Place| {
+            let symbols = symbols.get_or_insert_with(|| {
+                FileSymbols::load(self.best_file(binary), self.with_lines).ok()
+            });
+            let import = import_name(&binary.elf, place.address)
+                .map(|name| vec![Frame::new(FrameKind::Native, name)]);
+            let named =
+                import.or_else(|| Some(symbols.as_ref()?.frames(place.address, place.function)));
+            let unnamed = || vec![Frame::new(FrameKind::Native, format!("{:#x}", place.function))];
+            let frames = named.filter(|frames| !frames.is_empty()).unwrap_or_else(unnamed);
+            let placed = |frame| Frame {
+                module: Some(binary.module.clone()),
+                address: place.address,
+                ..frame
+            };
+            frames.into_iter().map(placed).collect()
+        };
+        places
+            .map(|place| names.entry(place.address).or_insert_with(|| name(place)).clone())
+            .collect()
+    }
+
+    fn best_file<'a>(&self, binary: &'a Binary) -> &'a ElfFile {
+        let debug_file = binary.debug_file.get_or_init(|| {
+            let (elf, access) = (&binary.elf, binary.access.take());
+            let lacks = if self.with_lines {
+                elf.section(".debug_info").is_none()
+            } else {
+                !elf.has_local_symbols()
+            };
+            lacks.then(|| {
+                find_debug_file(
+                    elf,
+                    Path::new(&*binary.module.path),
+                    &self.debug_folders,
+                    access.as_deref(),
+                )
+            })?
+        });
+        debug_file.as_ref().unwrap_or(&binary.elf)
+    }
+}
+
+/// One entry of the unwind tables covers a whole PLT, and no symbol names its stubs.
+fn plt_entry(elf: &ElfFile, address: u64) -> Option<u64> {
+    let holds =
+        |section: &&crate::elf::Section| address.wrapping_sub(section.address) < section.size;
+    let section =
+        elf.sections.iter().filter(holds).find(|section| section.name.starts_with(".plt"))?;
+    let size = if section.entry_size == 8 { 8 } else { PLT_ENTRY };
+    Some(address - (address - section.address) % size)
+}
+
+fn import_name(elf: &ElfFile, address: u64) -> Option<String> {
+    let slot = cfi::stub_slot(&elf.read(plt_entry(elf, address)?, PLT_ENTRY).ok()?, address)?;
+    Some(format!("{}@plt", elf.import_at(slot)?))
+}

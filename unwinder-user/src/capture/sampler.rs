@@ -1,0 +1,209 @@
+//! Handles the kernel's records and events, which reach it in order of time.
+
+use rustc_hash::FxHashMap;
+use unwinder_common::Stop;
+use unwinder_common::native::NativeFrame;
+use unwinder_common::record::{self, StackPage};
+use unwinder_common::rule::Method;
+use unwinder_common::tables::ImageId;
+
+use super::cold::{ColdWalk, SampleMemory};
+use super::installer::Installer;
+use super::merge::Root;
+use super::naming::Naming;
+use super::recorder::Recorder;
+use super::resolver::{Resolver, Walked};
+use super::sources::Sources;
+use super::targets::Targets;
+use super::{Options, Stats};
+use crate::cpython::Code;
+use crate::kernel::{self, Event, Record, Sample, Tables};
+use crate::process::{Pid, ProcessMemory};
+use crate::profile::{Header, Profile};
+
+/// The chores that read symbol tables or go through every process wait this many rounds.
+const SLOW_CHORE_ROUNDS: u32 = 15;
+
+pub struct Sampler {
+    pub installer: Installer,
+    targets: Targets,
+    resolver: Resolver,
+    sources: Option<Sources>,
+    stats: Stats,
+    /// For each CPU, the copy that belongs to its next sample.
+    stack_pages: FxHashMap<u32, Vec<StackPage>>,
+    native: Vec<NativeFrame>,
+    chore_rounds: u32,
+}
+
+impl Sampler {
+    pub fn new(tables: Tables, options: &Options, follow_children: bool) -> Self {
+        let naming = Naming {
+            debug_folders: options.debug_folders.clone(),
+            with_lines: options.native_lines,
+        };
+        Self {
+            installer: Installer::new(tables, options.unwind),
+            targets: Targets::new(follow_children),
+            resolver: Resolver::new(Recorder::new(naming)),
+            sources: options.sources.then(Sources::default),
+            stats: Stats::default(),
+            stack_pages: FxHashMap::default(),
+            native: Vec::new(),
+            chore_rounds: 0,
+        }
+    }
+
+    pub fn begin_at(&mut self, time: u64) {
+        self.resolver.recorder.start = time;
+    }
+
+    /// Makes a running process a target.
+    pub fn enlist(&mut self, pid: Pid) {
+        let (now, tables) = (kernel::now(), &mut self.installer.tables);
+        if let Some(image) = tables.add_target(pid, ImageId::new(now, pid)) {
+            self.targets.get(pid, image, now, tables);
+        }
+    }
+
+    pub fn apply(&mut self, event: Event) {
+        self.targets.apply(event, &mut self.installer.tables);
+    }
+
+    pub fn handle(&mut self, record: Record) {
+        let tables = &mut self.installer.tables;
+        match record {
+            Record::Sample(sample) => self.sample(&sample),
+            Record::Code(code, copied) => self.code(code, copied),
+            Record::StackPage(page) => {
+                let pages = self.stack_pages.entry(page.cpu).or_default();
+                // The pages of a sample that was lost.
+                if pages.last().is_some_and(|last| last.time != page.time) {
+                    pages.clear();
+                }
+                pages.push(*page);
+            }
+            Record::Fork(event) | Record::Exec(event) => {
+                self.targets.remove_ended(event.time, tables);
+                self.targets.get(event.pid, event.image, event.time, tables);
+            }
+            Record::Exit(event) => self.targets.exiting(event.pid, event.image, event.time),
+        }
+    }
+
+    fn code(&mut self, record: &record::Code, copied: &[u8]) {
+        let (target, _) =
+            self.targets.get(record.pid, record.image, record.time, &mut self.installer.tables);
+        let Some(python) = &target.interpreter else { return };
+        let code = Code::from_record(record, copied, &target.memory, &python.layout, python.minor);
+        if let (Some(sources), Some(file)) = (&mut self.sources, &code.file) {
+            sources.want(file, target, record.user);
+        }
+        let epoch = target.codes.epoch;
+        target.codes.insert(record.address, record.fingerprint, self.resolver.codes.share(code));
+        if target.codes.epoch != epoch {
+            target.publish(&mut self.installer.tables);
+        }
+    }
+
+    fn sample(&mut self, sample: &Sample) {
+        let header = sample.header;
+        let (target, space_ids) =
+            self.targets.get(header.pid, header.image, header.time, &mut self.installer.tables);
+        let mut native_stop = sample.native_stop;
+        self.native.clear();
+        self.native.extend(sample.native);
+        if header.space != target.space.id() {
+            let is_stale =
+                |frame: &NativeFrame| target.space.changed_since(header.space, frame.instruction);
+            if let Some(stale) = self.native.iter().position(is_stale) {
+                self.native.truncate(stale + 1);
+                self.native[stale] = self.native[stale].without_step();
+                native_stop = Stop::MappingChanged;
+            }
+        }
+        self.stats.kernel_steps.count(&self.native);
+        if let Some(registers) = sample.registers {
+            let mut stack = self.stack_pages.remove(&header.cpu).unwrap_or_default();
+            stack.retain(|page| page.time == header.time);
+            if native_stop == Stop::Cold {
+                let memory = SampleMemory {
+                    stack: &stack,
+                    space: target.space.clone(),
+                    process: ProcessMemory::new(header.pid),
+                };
+                let (supply, frames) = (&mut self.installer, &mut self.native);
+                native_stop = ColdWalk {
+                    target,
+                    memory: &memory,
+                    supply,
+                    python: sample.python,
+                    frames,
+                    time: header.time,
+                }
+                .run(registers);
+            }
+            self.stats.finished_in_agent += 1;
+            match header.space {
+                0 => target.publish_again(&mut self.installer.tables),
+                _ => target.publish(&mut self.installer.tables),
+            }
+        }
+        if target.generated.awaits_template()
+            && self.native.iter().any(|frame| frame.method() == Method::TrampolineTemplate)
+        {
+            target.generated.read_more(target.pid, &target.memory, header.time);
+            if !target.generated.awaits_template() {
+                target.space.renew(space_ids);
+                target.publish(&mut self.installer.tables);
+            }
+        }
+        self.stats.steps.count(&self.native);
+        self.stats.samples += 1;
+        let Sample { python, python_stop, kernel, .. } = *sample;
+        match self.resolver.record(
+            target,
+            &Walked { header, python, python_stop, native: &self.native, native_stop, kernel },
+        ) {
+            Root::Incomplete(stop) => *self.stats.incomplete.entry(stop.name()).or_default() += 1,
+            Root::Thread | Root::Greenlet => self.stats.complete += 1,
+        }
+    }
+
+    /// Frees what is no longer needed. Every record up to `now` has been handled.
+    pub fn do_chores(&mut self, now: u64) {
+        self.targets.remove_ended(now, &mut self.installer.tables);
+        self.targets.remove_strangers(now);
+        self.installer.remove_unused();
+        self.targets.binaries.close_idle(now);
+        self.sources.iter_mut().for_each(Sources::read_wanted);
+        self.chore_rounds += 1;
+        if self.chore_rounds.is_multiple_of(SLOW_CHORE_ROUNDS) {
+            self.targets.look_for_missed_exits(now, &self.installer.tables);
+            self.resolver.codes.remove_unused();
+            self.resolver.recorder.name_the_rest();
+        }
+    }
+
+    /// The next profile begins at `end`.
+    pub fn take_profile(&mut self, header: Header, end: u64) -> Profile {
+        self.resolver.forget_ids();
+        let mut profile = self.resolver.recorder.take_profile(header);
+        profile.sources = self.sources.as_mut().map(Sources::texts).unwrap_or_default();
+        self.begin_at(end);
+        profile
+    }
+
+    pub fn stats(&self) -> Stats {
+        let (counters, capacity) =
+            (self.installer.tables.counters(), self.installer.tables.capacity);
+        let processes = self.targets.len() as f64 / f64::from(capacity.processes);
+        Stats {
+            lost: counters.lost,
+            taken: counters.taken,
+            untracked_processes: counters.untracked,
+            table_fill: [("processes", processes), ("rules", self.installer.rules_fill())].into(),
+            ..self.stats.clone()
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! What CPython looks like from outside: builds, layouts, code objects and line tables.
+
+mod build;
+mod code;
+mod layouts;
+mod lines;
+
+pub use build::{Build, Contents, Version};
+pub use code::Code;

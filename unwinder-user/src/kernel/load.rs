@@ -1,0 +1,132 @@
+//! Sizes, loads and attaches the kernel program.
+
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+
+use aya::programs::{PerfEvent, ProgramError, RawTracePoint};
+use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
+use aya_log::EbpfLogger;
+use rustix::thread::CapabilitySet;
+use unwinder_common::tables::{Settings, scope};
+
+use super::tables::{Capacity, Plain};
+use super::{Cpus, Error, Records, Tables, btf};
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.o");
+const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    /// The processes given to [`Tables::add_target`].
+    Listed,
+    Cgroup(u64),
+    Host,
+}
+
+pub struct Plan {
+    pub scope: Scope,
+    pub follow_children: bool,
+    pub rate: u32,
+}
+
+/// Dropping the parts unloads everything.
+pub struct Kernel {
+    pub records: Records,
+    pub tables: Tables,
+    pub cpus: Cpus,
+}
+
+pub fn load(plan: &Plan) -> Result<Kernel, Error> {
+    check_privileges()?;
+    let cpu_count =
+        aya::util::nr_cpus().map_err(|(_, error)| Error::trying("count the CPUs")(error))? as u32;
+    let capacity = match plan.scope {
+        Scope::Listed => Capacity { processes: 16_384, rule_parts: 2048 },
+        Scope::Cgroup(_) | Scope::Host => Capacity { processes: 32_768, rule_parts: 6144 },
+    };
+    // Room for a quarter of a second of 1 KiB samples from each CPU, four times over.
+    let ring_bytes = (u64::from(cpu_count) * u64::from(plan.rate) * 1024)
+        .clamp(4 << 20, 32 << 20)
+        .next_power_of_two();
+    let namespace = std::fs::metadata("/proc/self/ns/pid")
+        .map_err(Error::trying("find the pid namespace"))?
+        .ino();
+    let (scope, cgroup) = match plan.scope {
+        Scope::Listed => (scope::LISTED, 0),
+        Scope::Cgroup(id) => (scope::CGROUP, id),
+        Scope::Host => (scope::HOST, 0),
+    };
+    let settings = Plain(Settings {
+        cgroup,
+        wake_at: ring_bytes / 4,
+        copy_until: ring_bytes / 4 * 3,
+        scope,
+        follow_children: plan.follow_children.into(),
+        pid_namespace: if namespace == HOST_PID_NAMESPACE { 0 } else { namespace as u32 },
+        offsets: btf::kernel_offsets()?,
+    });
+    let is_logging = log::log_enabled!(target: "unwinder_ebpf", log::Level::Debug);
+    let log_level = if is_logging { u8::MAX } else { 0 };
+    let mut bpf = EbpfLoader::new()
+        .btf(None)
+        .verifier_log_level(VerifierLogLevel::DEBUG | VerifierLogLevel::STATS)
+        .override_global("SETTINGS", &settings, true)
+        .override_global(aya_log::LEVEL, &log_level, true)
+        .map_max_entries("RECORDS", ring_bytes as u32)
+        .map_max_entries("WORKSPACES", cpu_count)
+        .map_max_entries("TARGETS", capacity.processes)
+        .map_max_entries("IMAGES", capacity.processes / 2)
+        .map_max_entries("RULES", capacity.rule_parts)
+        .map_max_entries("MAPPINGS", 1 << 18)
+        .load(OBJECT)
+        .map_err(Error::trying("create the BPF maps"))?;
+    let logger = is_logging
+        .then(|| EbpfLogger::init(&mut bpf))
+        .transpose()
+        .map_err(Error::trying("read the BPF log"))?;
+    for (name, tracepoint) in [
+        ("on_fork", "sched_process_fork"),
+        ("on_exec", "sched_process_exec"),
+        ("on_exit", "sched_process_exit"),
+    ] {
+        let program: &mut RawTracePoint = program(&mut bpf, name)?;
+        program.load().map_err(|error| refusal(name, error))?;
+        program
+            .attach(tracepoint)
+            .map_err(Error::trying("attach to the scheduler's tracepoints"))?;
+    }
+    let on_clock: &mut PerfEvent = program(&mut bpf, "on_clock")?;
+    on_clock.load().map_err(|error| refusal("on_clock", error))?;
+    let on_clock =
+        on_clock.fd().map_err(Error::trying("keep the program"))?.as_fd().try_clone_to_owned();
+    let cpus =
+        Cpus::open(on_clock.map_err(Error::trying("keep the program"))?, cpu_count, plan.rate)?;
+    let records = Records::new(&mut bpf, logger)?;
+    Ok(Kernel { records, tables: Tables::new(bpf, capacity)?, cpus })
+}
+
+fn check_privileges() -> Result<(), Error> {
+    let held = rustix::thread::capabilities(None)
+        .map_err(Error::trying("read the capabilities"))?
+        .effective;
+    let is_enough = held.contains(CapabilitySet::SYS_ADMIN)
+        || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON);
+    if is_enough { Ok(()) } else { Err(Error::NotPermitted) }
+}
+
+fn program<'a, P>(bpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P, Error>
+where
+    &'a mut P: TryFrom<&'a mut aya::programs::Program, Error = ProgramError>,
+{
+    let program = bpf.program_mut(name).expect("the embedded object has the program");
+    program.try_into().map_err(Error::trying("find a BPF program"))
+}
+
+fn refusal(program: &'static str, error: ProgramError) -> Error {
+    match error {
+        ProgramError::LoadError { verifier_log, .. } if !verifier_log.to_string().is_empty() => {
+            Error::Refused { program, log: verifier_log.to_string() }
+        }
+        error => Error::trying("load a BPF program")(error),
+    }
+}

@@ -1,0 +1,159 @@
+/* Prints the offsets that unwinder needs, from the headers of one CPython. */
+#define Py_BUILD_CORE 1
+#include <Python.h>
+#include <frameobject.h>
+#include <stddef.h>
+
+#define MINOR PY_MINOR_VERSION
+#include <internal/pycore_pystate.h>
+#if MINOR >= 9
+#include <internal/pycore_interp.h>
+#include <internal/pycore_runtime.h>
+#endif
+#if MINOR >= 14
+#include <internal/pycore_interpframe.h>
+#elif MINOR >= 11
+#include <internal/pycore_frame.h>
+#endif
+
+#define VALUE(name, value) printf("%s %zu\n", #name, (size_t)(value))
+#define FIELD(name, type, field) VALUE(name, offsetof(type, field))
+/* Where the process's own table of offsets keeps the value. */
+#define DEBUG(name, field) printf("debug.%s %zu\n", #name, offsetof(_Py_DebugOffsets, field))
+
+static int string_kind_bit(void) {
+    PyASCIIObject string;
+    unsigned state;
+    memset(&string, 0, sizeof string);
+    string.state.kind = 1;
+    memcpy(&state, &string.state, sizeof state);
+    return __builtin_ctz(state);
+}
+
+static void threads(void) {
+    FIELD(runtime_interpreters, _PyRuntimeState, interpreters.head);
+    FIELD(interpreter_next, PyInterpreterState, next);
+#if MINOR >= 11
+    FIELD(interpreter_threads, PyInterpreterState, threads.head);
+#else
+    FIELD(interpreter_threads, PyInterpreterState, tstate_head);
+#endif
+    FIELD(thread_next, PyThreadState, next);
+    FIELD(thread_id, PyThreadState, thread_id);
+#if MINOR >= 13
+    FIELD(thread_frame, PyThreadState, current_frame);
+#elif MINOR <= 10
+    FIELD(thread_frame, PyThreadState, frame);
+#endif
+#if MINOR >= 15
+    FIELD(thread_base_frame, PyThreadState, base_frame);
+#endif
+#if MINOR == 10
+    FIELD(thread_cframe, PyThreadState, cframe);
+    FIELD(cframe_previous, CFrame, previous);
+#elif MINOR == 11 || MINOR == 12
+    FIELD(thread_cframe, PyThreadState, cframe);
+    FIELD(cframe_previous, _PyCFrame, previous);
+    FIELD(cframe_frame, _PyCFrame, current_frame);
+#endif
+}
+
+static void frames(void) {
+#if MINOR <= 10
+    FIELD(frame_previous, PyFrameObject, f_back);
+    FIELD(frame_code, PyFrameObject, f_code);
+    FIELD(frame_instruction, PyFrameObject, f_lasti);
+    VALUE(instruction_scale, MINOR == 10 ? 2 : 1);
+#elif MINOR <= 12
+    FIELD(frame_previous, _PyInterpreterFrame, previous);
+    FIELD(frame_code, _PyInterpreterFrame, f_code);
+    FIELD(frame_instruction, _PyInterpreterFrame, prev_instr);
+#else
+    FIELD(frame_previous, _PyInterpreterFrame, previous);
+    FIELD(frame_code, _PyInterpreterFrame, f_executable);
+    FIELD(frame_instruction, _PyInterpreterFrame, instr_ptr);
+#endif
+#if MINOR == 11
+    FIELD(frame_entry, _PyInterpreterFrame, is_entry);
+    VALUE(entry_value, 1);
+#elif MINOR == 12 || MINOR == 13
+    FIELD(frame_entry, _PyInterpreterFrame, owner);
+    VALUE(entry_value, FRAME_OWNED_BY_CSTACK);
+#elif MINOR >= 14
+    FIELD(frame_entry, _PyInterpreterFrame, owner);
+    VALUE(entry_value, FRAME_OWNED_BY_INTERPRETER);
+#endif
+#if MINOR >= 14 && defined(Py_GIL_DISABLED)
+    FIELD(frame_bytecode_copy, _PyInterpreterFrame, tlbc_index);
+    FIELD(code_bytecode_copies, PyCodeObject, co_tlbc);
+#endif
+}
+
+static void objects(void) {
+    FIELD(object_type, PyObject, ob_type);
+    FIELD(code_file, PyCodeObject, co_filename);
+    FIELD(code_first_line, PyCodeObject, co_firstlineno);
+#if MINOR >= 11
+    FIELD(code_name, PyCodeObject, co_qualname);
+    FIELD(code_bytecode, PyCodeObject, co_code_adaptive);
+#else
+    FIELD(code_name, PyCodeObject, co_name);
+#endif
+#if MINOR >= 10
+    FIELD(code_line_table, PyCodeObject, co_linetable);
+#else
+    FIELD(code_line_table, PyCodeObject, co_lnotab);
+#endif
+#if MINOR >= 12
+    FIELD(code_version, PyCodeObject, co_version);
+#endif
+    FIELD(bytes_length, PyVarObject, ob_size);
+    FIELD(bytes_data, PyBytesObject, ob_sval);
+    FIELD(string_length, PyASCIIObject, length);
+    FIELD(string_state, PyASCIIObject, state);
+    VALUE(string_kind_bit, string_kind_bit());
+    VALUE(string_ascii_data, sizeof(PyASCIIObject));
+    VALUE(string_compact_data, sizeof(PyCompactUnicodeObject));
+}
+
+static void debug_offsets(void) {
+#if MINOR >= 13
+    DEBUG(runtime_interpreters, runtime_state.interpreters_head);
+    DEBUG(interpreter_next, interpreter_state.next);
+    DEBUG(interpreter_threads, interpreter_state.threads_head);
+    DEBUG(thread_next, thread_state.next);
+    DEBUG(thread_id, thread_state.thread_id);
+    DEBUG(thread_frame, thread_state.current_frame);
+    DEBUG(frame_previous, interpreter_frame.previous);
+    DEBUG(frame_code, interpreter_frame.executable);
+    DEBUG(frame_instruction, interpreter_frame.instr_ptr);
+    DEBUG(frame_entry, interpreter_frame.owner);
+    DEBUG(object_type, pyobject.ob_type);
+    DEBUG(code_name, code_object.qualname);
+    DEBUG(code_file, code_object.filename);
+    DEBUG(code_line_table, code_object.linetable);
+    DEBUG(code_first_line, code_object.firstlineno);
+    DEBUG(code_bytecode, code_object.co_code_adaptive);
+    DEBUG(bytes_length, bytes_object.ob_size);
+    DEBUG(bytes_data, bytes_object.ob_sval);
+    DEBUG(string_length, unicode_object.length);
+    DEBUG(string_state, unicode_object.state);
+    DEBUG(string_ascii_data, unicode_object.asciiobject_size);
+#endif
+#if MINOR >= 14
+    DEBUG(frame_bytecode_copy, interpreter_frame.tlbc_index);
+    DEBUG(code_bytecode_copies, code_object.co_tlbc);
+#endif
+#if MINOR >= 15
+    DEBUG(thread_base_frame, thread_state.base_frame);
+    DEBUG(string_compact_data, unicode_object.compactunicodeobject_size);
+#endif
+}
+
+int main(void) {
+    threads();
+    frames();
+    objects();
+    debug_offsets();
+    return 0;
+}
