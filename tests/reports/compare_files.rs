@@ -57,6 +57,8 @@ fn python_functions_must_be_ours_in_the_same_order() {
     let ours = "a (/x.py:1);b (/x.py:2);c (/x.py:3);spin (app) 1\n";
     let report = compare(ours, "py::a:/x.py;py::c:/x.py;spin 3\npy::c:/x.py;py::a:/x.py;spin 1\n");
     assert_eq!(report["python_agreement"], 0.75);
+    let mismatch = json!({"stack": ["c (/x.py)", "a (/x.py)"], "samples": 1});
+    assert_eq!(report["python_mismatches"], json!([mismatch]));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use serde_json::{Value, json};
 
 use super::html::{self, Layout};
-use super::spelling::{percent, printable, thousands};
+use super::spelling::{self, percent, printable, thousands};
 use super::{diff, svg};
 use crate::profile::{Comparison, Stop, View, ViewOptions, share};
 
@@ -92,6 +92,10 @@ impl Report {
             let [ours, perf] = change.shares();
             json!({"function": name, "unwinder": ours, "perf": perf, "within_noise": change.is_noise()})
         });
+        let mismatches = it.python_mismatches.iter().take(JSON_ROWS).map(|(chain, samples)| {
+            let stack = chain.iter().rev().map(|id| spelling::frame(it.pair.both.frame(*id)));
+            json!({"stack": stack.collect::<Value>(), "samples": samples})
+        });
         let findings = self.findings().into_iter().map(|Finding { cause, samples, explanation }| {
             json!({"cause": cause, "samples": samples, "explanation": explanation})
         });
@@ -100,6 +104,7 @@ impl Report {
             "expected_agreement": it.expected_agreement,
             "caller_agreement": it.caller_agreement,
             "python_agreement": it.python_agreement,
+            "python_mismatches": mismatches.collect::<Value>(),
             "call_graph": self.call_graph.map(|method| format!("{method:?}").to_lowercase()),
             "unwinder": ours,
             "perf": perf,
@@ -109,15 +114,20 @@ impl Report {
     }
 
     pub fn html(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (pair, options) = (&self.comparison.pair, ViewOptions::default());
+        let (pair, options) = (&self.comparison.pair, ViewOptions::of(self.view()));
         html::write_pair(pair, Layout::SideBySide, &self.agreements(), &options, out)
     }
 
     /// One graph, with a root for each tool.
     pub fn svg(&self, out: &mut dyn Write) -> io::Result<()> {
-        let options = ViewOptions { by_process: true, ..ViewOptions::of(View::Mixed) };
+        let options = ViewOptions { by_process: true, ..ViewOptions::of(self.view()) };
         let figures = self.agreements().map(|(label, value)| format!("{label}: {value}"));
         svg::draw(&self.comparison.pair.both.view(&options), &figures.join(", "), svg::colour, out)
+    }
+
+    /// One in which both tools' stacks can match.
+    fn view(&self) -> View {
+        if self.comparison.with_python[1] > 0 { View::Mixed } else { View::Native }
     }
 
     fn agreements(&self) -> [(&'static str, String); 3] {

@@ -1,5 +1,6 @@
 //! How far our profile agrees with perf's, and where it does not.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::f64::consts::PI;
 
@@ -27,6 +28,8 @@ pub struct Comparison {
     /// The share of perf's stacks with Python functions whose functions are in one of our stacks,
     /// in the same order; `None` if perf shows none.
     pub python_agreement: Option<f64>,
+    /// The chains of Python functions, leaf first, that only perf shows; the commonest first.
+    pub python_mismatches: Vec<(Vec<FrameId>, u64)>,
     /// Self time by native function, the largest difference first.
     pub differences: Vec<(String, Change)>,
     /// Where perf's incomplete stacks end, the commonest first.
@@ -66,13 +69,16 @@ impl Comparison {
         differences.sort_by(|a, b| b.1.difference().abs().total_cmp(&a.1.difference().abs()));
         let with = |kind| sides.each_ref().map(|side| samples_with(side, |it| it.kind == kind));
         let with_python = with(FrameKind::Python);
+        let python_mismatches = python_mismatches(&sides);
+        let mismatched: u64 = python_mismatches.iter().map(|(_, count)| count).sum();
         Self {
             samples,
             complete: sides.each_ref().map(Profile::complete_count),
             agreement: agreement(&leaves).unwrap_or(0.0),
             expected_agreement: expected_agreement(&leaves, samples),
             caller_agreement: agreement(&calls),
-            python_agreement: python_agreement(&sides),
+            python_agreement: (with_python[1] > 0).then(|| 1.0 - share(mismatched, with_python[1])),
+            python_mismatches,
             differences,
             stops: stops(&natives[1]),
             with_python,
@@ -153,7 +159,7 @@ fn expected_agreement(leaves: &Counts<String>, totals: [u64; 2]) -> f64 {
     (1.0 - errors.sum::<f64>() * (2.0 / PI).sqrt() / 2.0).max(0.0)
 }
 
-fn python_agreement(sides: &[Profile; 2]) -> Option<f64> {
+fn python_mismatches(sides: &[Profile; 2]) -> Vec<(Vec<FrameId>, u64)> {
     let [ours, perf] = sides.each_ref().map(|profile| {
         let mut chains = FxHashMap::<Vec<FrameId>, u64>::default();
         for (stack, count) in profile.stack_counts() {
@@ -177,8 +183,9 @@ fn python_agreement(sides: &[Profile; 2]) -> Option<f64> {
         };
         ours.contains_key(chain) || holding.get(&chain[0]).is_some_and(|it| it.iter().any(within))
     };
-    let found = perf.iter().filter(|(chain, _)| is_ours(chain)).map(|(_, count)| count).sum();
-    (!perf.is_empty()).then(|| share(found, perf.values().sum()))
+    let mut mismatches = Vec::from_iter(perf.into_iter().filter(|(chain, _)| !is_ours(chain)));
+    mismatches.sort_by_key(|&(_, count)| Reverse(count));
+    mismatches
 }
 
 fn stops(perf: &Profile) -> Vec<(Stop, u64)> {
@@ -197,7 +204,7 @@ fn stops(perf: &Profile) -> Vec<(Stop, u64)> {
         *stops.entry(stop).or_default() += count;
     }
     let mut stops = Vec::from_iter(stops);
-    stops.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    stops.sort_by_key(|&(_, count)| Reverse(count));
     stops
 }
 

@@ -46,6 +46,6 @@ export function changeOf([before, after], [allBefore, allAfter]) {
   const pooled = (before + after) / (allBefore + allAfter);
   const error = Math.sqrt(pooled * (1 - pooled) * (1 / allBefore + 1 / allAfter));
   const isNoise = !(Math.abs(size) > NOISE * error);
-  const text = `${isNoise ? "~" : ""}${size < 0 ? "−" : "+"}${Math.abs(100 * size).toFixed(1)}`;
+  const text = `${size < 0 ? "−" : "+"}${Math.abs(100 * size).toFixed(1)}${isNoise ? "~" : ""}`;
   return { size, isNoise, text };
 }
