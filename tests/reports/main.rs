@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod compare_files;
+mod compare_live;
 mod diff;
 mod outputs;
 mod page;

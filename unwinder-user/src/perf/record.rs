@@ -121,10 +121,11 @@ impl Recording {
             let mut inject = command_in(folder);
             let said =
                 inject.args(["inject", "--jit", "-i", "perf.data", "-o", "jit.data"]).output()?;
-            if !said.status.success() {
-                return Err(Error::failed("inject", &said.stderr));
+            // A jitdump is written late, so that of a process that still runs may be cut or empty.
+            match said.status.success() {
+                true => data.set_file_name("jit.data"),
+                false => log::warn!("{}", Error::failed("inject", &said.stderr)),
             }
-            data.set_file_name("jit.data");
         }
         let profile = script(command_in(folder), &data)?;
         cpu += cpu_time(libc::RUSAGE_CHILDREN) - earlier;

@@ -1,28 +1,47 @@
 //! `unwinder compare`
 
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
+use super::beside_perf::BesidePerfArgs;
 use super::input;
 use super::verdict::{Form, Verdict, VerdictArgs};
+use crate::cli::failure::Failure;
 use crate::formats::comparison::{Cost, Report};
 use crate::profile::{Comparison, Profile};
 
 #[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("target").required(true)))]
 pub struct Args {
-    /// Ours, saved as .pb.gz or with `--frames all`
-    profile: PathBuf,
-    /// perf.data, the text of `perf script`, or folded text
-    perf_file: PathBuf,
+    /// In place of a target: our profile, saved as .pb.gz or with `--frames all`, and perf.data, the
+    /// text of `perf script` or folded text
+    #[arg(num_args = 2, value_names = ["PROFILE", "PERF_FILE"], group = "target")]
+    #[arg(action = clap::ArgAction::Set, conflicts_with_all = ["rate", "duration", "call_graph"])]
+    files: Vec<PathBuf>,
     #[command(flatten)]
     verdict: VerdictArgs,
+    #[command(flatten)]
+    live: BesidePerfArgs,
 }
 
 impl Args {
-    pub fn run(self) -> Result<()> {
-        let verdict = self.verdict.prepare(super::sudo_caller())?;
-        write(&of_files(&self.profile, &self.perf_file)?, verdict)
+    pub fn run(self) -> ExitCode {
+        let failed = if self.live.target.command.is_empty() { 1 } else { 125 };
+        crate::cli::print_warnings();
+        self.compare().unwrap_or_else(|error| Failure::report(&error, failed))
+    }
+
+    fn compare(self) -> Result<ExitCode> {
+        let verdict = self.verdict.prepare(super::owner(self.live.target.as_root))?;
+        if let [ours, perf] = &self.files[..] {
+            return write(&of_files(ours, perf)?, verdict).map(|()| ExitCode::SUCCESS);
+        }
+        let both = self.live.record(verdict.prints_json())?;
+        let comparison = compare(both.ours, both.perf)?;
+        write(&Report { comparison, costs: both.costs, call_graph: Some(both.call_graph) }, verdict)?;
+        both.status
     }
 }
 

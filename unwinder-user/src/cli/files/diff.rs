@@ -25,7 +25,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let verdict = self.verdict.prepare(super::sudo_caller())?;
+        let verdict = self.verdict.prepare(super::owner(false))?;
         let pair = Pair::new(load(&self.before)?, load(&self.after)?);
         let [before, after] = &pair.headers;
         if before.mode != after.mode {

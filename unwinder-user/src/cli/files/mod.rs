@@ -1,5 +1,6 @@
 //! The commands that work on saved profiles, and the outputs that all commands share.
 
+mod beside_perf;
 mod compare;
 mod destination;
 mod diff;
@@ -11,6 +12,7 @@ mod verdict;
 
 use std::process::ExitCode;
 
+use super::launch::Caller;
 pub use output::{OutputArgs, Outputs};
 pub use output_file::OutputFile;
 
@@ -42,14 +44,13 @@ impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Report(args) => args.run().map(|()| ExitCode::SUCCESS),
-            Self::Compare(args) => args.run().map(|()| ExitCode::SUCCESS),
+            Self::Compare(args) => Ok(args.run()),
             Self::Diff(args) => args.run().map(|()| ExitCode::SUCCESS),
         }
     }
 }
 
 /// The user and group that called sudo, to whom the outputs belong.
-fn sudo_caller() -> output_file::Owner {
-    let id = |name| std::env::var(name).ok()?.parse().ok();
-    id("SUDO_UID").zip(id("SUDO_GID")).filter(|_| rustix::process::geteuid().is_root())
+fn owner(as_root: bool) -> output_file::Owner {
+    Caller::find(as_root).map(Caller::ids)
 }

@@ -23,7 +23,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let outputs = self.output.prepare("report", super::sudo_caller())?;
+        let outputs = self.output.prepare("report", super::owner(false))?;
         let mut profiles = Vec::new();
         for file in &self.files {
             profiles.push(input::load(file)?.profile);

@@ -56,6 +56,10 @@ impl VerdictArgs {
 }
 
 impl Verdict {
+    pub fn prints_json(&self) -> bool {
+        self.0.iter().any(|(file, form)| file.is_stream() && *form == Form::Json)
+    }
+
     pub fn write(self, render: impl Fn(Form, &mut dyn Write) -> io::Result<()>) -> Result<()> {
         for (file, form) in self.0 {
             let name = (!file.is_stream()).then(|| file.name().to_owned());
