@@ -23,17 +23,26 @@ fn prepare(version: &str) -> Option<(Scratch, String)> {
     Some((scratch, format!("{} -I -S", python.words().join(" "))))
 }
 
-fn build_shallow(scratch: &Scratch, flags: &str) {
-    scratch.run(&format!("cc -O2 -shared -fPIC {flags} shallow.c -o shallow.so"));
+/// Returns the arguments with which Python spends this long in shallow.c.
+fn shallow(scratch: &Scratch, python: &str, flags: &str, milliseconds: u32) -> String {
+    let headers = format!("$({python} -c 'import sysconfig as s; print(s.get_path(\"include\"))')");
+    scratch.run(&format!("cc -O2 -shared -fPIC {flags} -I {headers} shallow.c -o shallow.so"));
+    format!("-c 'import sys; sys.path[0] = \".\"; import shallow; shallow.work({milliseconds})'")
 }
 
 fn figure(report: &Value, pointer: &str) -> f64 {
-    report.pointer(pointer).and_then(Value::as_f64).unwrap_or_else(|| panic!("no {pointer} in {report:#}"))
+    report
+        .pointer(pointer)
+        .and_then(Value::as_f64)
+        .unwrap_or_else(|| panic!("no {pointer} in {report:#}"))
 }
 
 #[track_caller]
 fn assert_agree(report: &Value) {
-    assert!(figure(report, "/agreement") >= 0.97 && figure(report, "/caller_agreement") >= 0.95, "{report:#}");
+    assert!(
+        figure(report, "/agreement") >= 0.97 && figure(report, "/caller_agreement") >= 0.95,
+        "{report:#}"
+    );
     let ratio = figure(report, "/unwinder/samples") / figure(report, "/perf/samples");
     assert!((0.9..1.1).contains(&ratio), "{report:#}");
     for tool in ["unwinder", "perf"] {
@@ -46,8 +55,8 @@ fn assert_agree(report: &Value) {
 #[test]
 fn on_shallow_native_work_we_agree_with_perf_by_dwarf() {
     let Some((scratch, python)) = prepare("3.13") else { return };
-    build_shallow(&scratch, "-fomit-frame-pointer");
-    let report = scratch.json(&format!("unwinder compare --json -- {python} -X perf_jit shallow.py 4000"));
+    let work = shallow(&scratch, &python, "-fomit-frame-pointer", 4000);
+    let report = scratch.json(&format!("unwinder compare --json -- {python} -X perf_jit {work}"));
     assert_eq!(report["call_graph"], "dwarf");
     assert_agree(&report);
 }
@@ -56,8 +65,8 @@ fn on_shallow_native_work_we_agree_with_perf_by_dwarf() {
 fn on_shallow_native_work_we_agree_with_perf_by_frame_pointer() {
     let Some((scratch, python)) = prepare("3.15") else { return };
     // Without optimisation, even a leaf has a frame.
-    build_shallow(&scratch, "-O0 -fno-omit-frame-pointer");
-    let report = scratch.json(&format!("unwinder compare --json -- {python} -X perf shallow.py 4000"));
+    let work = shallow(&scratch, &python, "-O0 -fno-omit-frame-pointer", 4000);
+    let report = scratch.json(&format!("unwinder compare --json -- {python} -X perf {work}"));
     assert_eq!(report["call_graph"], "fp");
     assert_agree(&report);
 }
@@ -65,9 +74,9 @@ fn on_shallow_native_work_we_agree_with_perf_by_frame_pointer() {
 #[test]
 fn on_different_work_the_agreement_is_low_and_perf_data_reads_in_any_wrapping() {
     let Some((scratch, python)) = prepare("3.15") else { return };
-    build_shallow(&scratch, "");
+    let work = shallow(&scratch, &python, "", 400);
     scratch.run(&format!("unwinder record -o ours.pb.gz -- {python} nested.py outer"));
-    scratch.run(&format!("perf record -qNg -e cpu-clock -F 997 -- {python} shallow.py 400"));
+    scratch.run(&format!("perf record -qNg -e cpu-clock -F 997 -o perf.data -- {python} {work}"));
     let report = scratch.json("unwinder compare ours.pb.gz perf.data --json");
     assert!(figure(&report, "/agreement") < 0.2, "{report:#}");
 
@@ -75,7 +84,8 @@ fn on_different_work_the_agreement_is_low_and_perf_data_reads_in_any_wrapping() 
     assert_mentions(&folded, &["halve (shallow.so) "]);
     assert_eq!(scratch.run("gzip < perf.data | unwinder report - -o -"), folded);
     assert_eq!(scratch.run("perf script --header | unwinder report - -o -"), folded);
-    scratch.assert_refused("head -c 9000 perf.data > cut; unwinder report cut", &["cut", "byte 9000"]);
+    scratch
+        .assert_refused("head -c 9000 perf.data > cut; unwinder report cut", &["cut", "byte 9000"]);
     scratch.assert_refused("PATH=/none unwinder report perf.data", &["perf.data", "linux-perf"]);
 }
 
@@ -87,7 +97,9 @@ fn assert_perfs_python_functions_are_ours(version: &str, backend: &str, call_gra
         (format!("-X {backend} nested.py forked"), "in_child outer inner spin"),
         (format!("nested.py activated {backend}"), "while_active outer inner spin"),
     ] {
-        let line = format!("unwinder compare --json -o both.svg --call-graph {call_graph} -- {python} {arguments}");
+        let line = format!(
+            "unwinder compare --json -o both.svg --call-graph {call_graph} -- {python} {arguments}"
+        );
         let report = scratch.json(&line);
         assert!(figure(&report, "/perf/with_python") > 150.0, "{arguments}: {report:#}");
         // The tools' clocks tick apart, so one may catch a moment of start-up that the other misses.
@@ -98,7 +110,10 @@ fn assert_perfs_python_functions_are_ours(version: &str, backend: &str, call_gra
         assert!(figure(&report, "/python_agreement") > 0.9, "{arguments}: {report:#}");
         let picture = scratch.read("both.svg");
         for function in functions.split(' ') {
-            assert!(picture.matches(&format!("<title>{function} (")).count() >= 2, "{arguments}: {function}");
+            assert!(
+                picture.matches(&format!("<title>{function} (")).count() >= 2,
+                "{arguments}: {function}"
+            );
         }
     }
 }
@@ -122,7 +137,9 @@ fn perfs_python_functions_are_ours_when_free_threaded() {
 fn where_perf_falls_short_the_cause_is_named() {
     let Some((scratch, python)) = prepare("3.13") else { return };
     for (call_graph, cause) in [("dwarf", "stack-copy"), ("fp", "no-frame-pointer")] {
-        let report = scratch.json(&format!("unwinder compare --json --call-graph {call_graph} -- {python} deep.py"));
+        let report = scratch.json(&format!(
+            "unwinder compare --json --call-graph {call_graph} -- {python} deep.py"
+        ));
         assert!(figure(&report, "/unwinder/complete_share") > 0.95, "{report:#}");
         assert!(figure(&report, "/perf/complete_share") < 0.2, "{report:#}");
         assert_eq!(report["findings"][0]["cause"], cause);
@@ -134,11 +151,16 @@ fn where_perf_falls_short_the_cause_is_named() {
 fn none_of_perfs_files_stay_and_the_commands_status_is_ours() {
     let Some((scratch, python)) = prepare("3.13") else { return };
     let program = "import os, sys; print(os.getpid()); sum(range(10**7)); sys.exit(3)";
-    let line = format!("HOME=$PWD/empty TMPDIR=$PWD/empty unwinder compare -- {python} -X perf_jit -c '{program}'");
+    let line = format!(
+        "HOME=$PWD/empty TMPDIR=$PWD/empty unwinder compare -- {python} -X perf_jit -c '{program}'"
+    );
     let said = scratch.run(&format!("mkdir empty; {line}; test $? = 3"));
     assert_mentions(&said, &["Agreement", "CPU used"]);
     let pid = said.lines().next().unwrap();
-    assert_eq!(scratch.run(&format!("ls -A empty; shopt -s nullglob; echo /tmp/jit*-{pid}[-.]*")), "\n");
+    assert_eq!(
+        scratch.run(&format!("ls -A empty; shopt -s nullglob; echo /tmp/jit*-{pid}[-.]*")),
+        "\n"
+    );
 }
 
 #[test]
@@ -150,7 +172,10 @@ fn a_running_process_is_compared_for_a_time_and_keeps_its_perf_map() {
         unwinder compare -p $pid -d 1 --json && rm /tmp/perf-$pid.map"
     ));
     assert_eq!(report["call_graph"], "fp");
-    assert!(figure(&report, "/agreement") > 0.9 && figure(&report, "/python_agreement") == 1.0, "{report:#}");
+    assert!(
+        figure(&report, "/agreement") > 0.9 && figure(&report, "/python_agreement") == 1.0,
+        "{report:#}"
+    );
 }
 
 #[test]
@@ -158,7 +183,10 @@ fn a_missing_failing_or_old_perf_is_named() {
     let Some((scratch, _)) = prepare("3.13") else { return };
     let compare = "PATH=$PWD unwinder compare -- /bin/touch ran 2>&1; test $? = 125";
     assert_mentions(&scratch.run(compare), &["perf is not on PATH", "linux-perf"]);
-    scratch.write("perf", "#!/bin/sh\n[ $1 = version ] && echo perf version 5.15.0 && exit\necho no way >&2; exit 1");
+    scratch.write(
+        "perf",
+        "#!/bin/sh\n[ $1 = version ] && echo perf version 5.15.0 && exit\necho no way >&2; exit 1",
+    );
     let said = scratch.run(&format!("chmod +x perf; {compare}"));
     assert_mentions(&said, &["5.15.0 is too old", "`perf record` failed: no way"]);
     assert!(!scratch.path("ran").exists());
@@ -170,10 +198,16 @@ fn the_page_splits_each_line_of_a_recording_and_holds_only_sampled_source() {
     scratch.run(&format!("unwinder record -o saved.pb.gz -- {python} lines.py; rm lines.py"));
     scratch.run("unwinder report saved.pb.gz --no-source -o bare.html");
     assert!(!scratch.read("bare.html").contains("number * number"));
-    let Some(mut page) = Page::of(scratch, "unwinder report saved.pb.gz -o page.html") else { return };
+    let Some(mut page) = Page::of(scratch, "unwinder report saved.pb.gz -o page.html") else {
+        return;
+    };
     assert!(!page.scratch.read("page.html").contains("unsampled source"));
     assert_mentions(&page.browser.text("#facts"), &["3.14", "997 Hz"]);
-    for (code, part) in [("number * number", "interpreter"), ("</script> stays text", "native"), ("os.read", "kernel")] {
+    for (code, part) in [
+        ("number * number", "interpreter"),
+        ("</script> stays text", "native"),
+        ("os.read", "kernel"),
+    ] {
         let widest = page.browser.eval(&format!(
             "[...document.querySelectorAll('#source tr')].find((row) => row.innerText.includes('{code}'))
                 .querySelector('.split').title.split('\\n')

@@ -17,7 +17,11 @@ def never_called():
     return "unsampled source"
 
 
-data, source = os.urandom(150_000), os.open("/dev/urandom", os.O_RDONLY)
-end = time.process_time() + 0.8
-while time.process_time() < end:
-    work(data, source)
+def main():
+    data, source = os.urandom(150_000), os.open("/dev/urandom", os.O_RDONLY)
+    end = time.process_time() + 0.8
+    while time.process_time() < end:
+        work(data, source)
+
+
+main()

@@ -1,4 +1,5 @@
-/* Native work that perf can follow: three leaves under two callers. */
+/* An extension module with native work that perf can follow: three leaves under two callers. */
+#include <Python.h>
 #include <time.h>
 
 #define LEAF(name, step)                             \
@@ -22,9 +23,16 @@ static long rounds(void) {
 __attribute__((noipa)) long first(void) { return add(3 * rounds()) + mix(rounds()); }
 __attribute__((noipa)) long second(void) { return mix(rounds()) + halve(rounds()); }
 
-void work(int milliseconds) {
-    for (clock_t end = clock() + milliseconds * (CLOCKS_PER_SEC / 1000); clock() < end;) {
+static PyObject *work(PyObject *module, PyObject *milliseconds) {
+    clock_t end = clock() + PyLong_AsLong(milliseconds) * (CLOCKS_PER_SEC / 1000);
+    while (clock() < end) {
         first();
         second();
     }
+    Py_RETURN_NONE;
 }
+
+static PyMethodDef methods[] = {{"work", work, METH_O}, {NULL}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "shallow", .m_methods = methods};
+
+PyMODINIT_FUNC PyInit_shallow(void) { return PyModule_Create(&module); }

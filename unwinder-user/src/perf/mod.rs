@@ -6,4 +6,4 @@ mod record;
 mod script;
 
 pub use program::Perf;
-pub use record::{Recording, Scope, cpu_time};
+pub use record::{Scope, cpu_time};

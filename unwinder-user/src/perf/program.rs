@@ -11,9 +11,9 @@ pub enum Error {
     Missing,
     #[error("`perf {verb}` failed: {said}")]
     Failed { verb: &'static str, said: String },
-    #[error("{0}")]
+    #[error(transparent)]
     Read(#[from] ReadError),
-    #[error("cannot run perf: {0}")]
+    #[error("cannot run perf")]
     Io(#[from] io::Error),
 }
 

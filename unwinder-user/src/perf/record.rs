@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::leftovers::Leftovers;
 use super::program::{self, Error, Perf};
-use super::script::script;
+use super::script::{check_length, script};
 use crate::formats::comparison::{CallGraph, Cost};
 use crate::profile::Profile;
 
@@ -106,13 +106,14 @@ impl Recording {
     pub fn finish(mut self, owns_targets: bool) -> Result<(Profile, Cost), Error> {
         let earlier = cpu_time(libc::RUSAGE_CHILDREN);
         self.stop();
-        let status = self.perf.wait()?;
-        if !status.success() && status.signal() != Some(libc::SIGINT) {
-            return Err(self.failure());
-        }
+        self.perf.wait()?;
         let mut cpu = cpu_time(libc::RUSAGE_CHILDREN) - earlier;
         let folder = self.folder.path();
         let mut data = folder.join("perf.data");
+        // After a signal, perf ends by that signal whether or not it failed.
+        if !File::open(&data).is_ok_and(|data| check_length(&data).is_ok()) {
+            return Err(self.failure());
+        }
         let bytes = fs::metadata(&data)?.len();
         let leftovers = Leftovers::foresee(command_in(folder), &data, owns_targets)?;
 

@@ -51,7 +51,7 @@ pub(super) fn script(mut perf: Command, data: &Path) -> Result<Profile, Error> {
 }
 
 /// perf passes over a missing end in silence.
-fn check_length(data: &File) -> Result<(), Fault> {
+pub(super) fn check_length(data: &File) -> Result<(), Fault> {
     let length = data.metadata()?.len();
     let cut = || Fault::Damaged(format!("it ends at byte {length}, before its last sample"));
     let number = |offset| {

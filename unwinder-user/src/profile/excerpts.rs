@@ -6,6 +6,8 @@ use super::{Profile, Text};
 
 /// No line farther than this from a sampled one is kept.
 const REACH: usize = 40;
+/// The same at the top level of a file, where the neighbours are other functions and settings.
+const MODULE_REACH: usize = 4;
 
 impl Profile {
     /// [`Profile::sources`] with every line outside the sampled functions left empty, so that a file
@@ -14,7 +16,8 @@ impl Profile {
         let mut sampled = BTreeMap::<&Text, BTreeSet<_>>::new();
         for frame in self.frames.iter().filter(|frame| frame.line > 0) {
             if let Some(file) = &frame.file {
-                sampled.entry(file).or_default().insert((frame.first_line, frame.line));
+                let reach = if &*frame.name == "<module>" { MODULE_REACH } else { REACH };
+                sampled.entry(file).or_default().insert((frame.first_line, frame.line, reach));
             }
         }
         (sampled.into_iter())
@@ -25,11 +28,11 @@ impl Profile {
     }
 }
 
-/// `sampled` holds a function's first line and a line being run, counted from one.
-fn excerpt(source: &str, sampled: &BTreeSet<(u32, u32)>) -> Text {
+/// `sampled` holds a function's first line and a line being run, counted from one, and the reach.
+fn excerpt(source: &str, sampled: &BTreeSet<(u32, u32, usize)>) -> Text {
     let lines: Vec<&str> = source.lines().collect();
     let mut kept = vec![""; lines.len()];
-    for &(first, line) in sampled {
+    for &(first, line, reach) in sampled {
         let (first, line) = ((first as usize).saturating_sub(1), line as usize - 1);
         if line >= lines.len() {
             continue;
@@ -37,8 +40,8 @@ fn excerpt(source: &str, sampled: &BTreeSet<(u32, u32)>) -> Text {
         let first = first.min(line);
         let outer = indent(lines[first]).unwrap_or(0);
         let within = |text: &&&str| indent(text).is_none_or(|indent| indent > outer);
-        let end = line + 1 + lines[line + 1..].iter().take(REACH).take_while(within).count();
-        let start = first.max(line.saturating_sub(REACH));
+        let end = line + 1 + lines[line + 1..].iter().take(reach).take_while(within).count();
+        let start = first.max(line.saturating_sub(reach));
         kept[start..end].copy_from_slice(&lines[start..end]);
         kept[first] = lines[first];
     }
@@ -57,11 +60,11 @@ mod tests {
     #[test]
     fn only_the_sampled_function_is_kept_and_on_its_own_lines() {
         let source = "KEY = 1\ndef f():\n    a()\n\n    b()\ndef g():\n    c()\n";
-        assert_eq!(&*excerpt(source, &[(2, 3)].into()), "\ndef f():\n    a()\n\n    b()");
+        assert_eq!(&*excerpt(source, &[(2, 3, REACH)].into()), "\ndef f():\n    a()\n\n    b()");
     }
 
     #[test]
     fn a_line_past_the_end_of_a_changed_file_is_ignored() {
-        assert_eq!(&*excerpt("x = 1\n", &[(5, 9)].into()), "");
+        assert_eq!(&*excerpt("x = 1\n", &[(5, 9, REACH)].into()), "");
     }
 }

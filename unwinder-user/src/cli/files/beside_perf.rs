@@ -92,7 +92,8 @@ impl BesidePerfArgs {
         let TargetArgs { command, pid, .. } = &self.target;
         let is_asked = command.windows(2).any(|pair| pair == ["-X", "perf"])
             || command.iter().any(|word| word == "-Xperf" || word == "PYTHONPERFSUPPORT=1")
-            || (!command.is_empty() && std::env::var("PYTHONPERFSUPPORT").is_ok_and(|it| it == "1"));
+            || (!command.is_empty()
+                && std::env::var("PYTHONPERFSUPPORT").is_ok_and(|it| it == "1"));
         let has_map = |pid| Path::new(&format!("/tmp/perf-{pid}.map")).exists();
         if is_asked || pid.iter().any(has_map) { CallGraph::Fp } else { CallGraph::Dwarf }
     }
@@ -113,7 +114,8 @@ impl BesidePerfArgs {
         match target {
             Target::Launched => Scope::Processes(Vec::from_iter(command)),
             Target::Pids(wanted) => {
-                let mut pids = Vec::from_iter(wanted.iter().filter_map(|pid| tree::process_of(*pid)));
+                let mut pids =
+                    Vec::from_iter(wanted.iter().filter_map(|pid| tree::process_of(*pid)));
                 if !self.target.no_children {
                     pids.extend(tree::descendants(&pids));
                 }

@@ -40,7 +40,10 @@ impl Args {
         }
         let both = self.live.record(verdict.prints_json())?;
         let comparison = compare(both.ours, both.perf)?;
-        write(&Report { comparison, costs: both.costs, call_graph: Some(both.call_graph) }, verdict)?;
+        write(
+            &Report { comparison, costs: both.costs, call_graph: Some(both.call_graph) },
+            verdict,
+        )?;
         both.status
     }
 }
