@@ -24,9 +24,9 @@ pub struct Keeper {
 }
 
 /// The store's last error, and the intervals that it therefore lacks.
-pub struct Failure {
+pub struct Unsaved {
     pub error: store::Error,
-    pub unsaved: Vec<Profile>,
+    pub intervals: Vec<Profile>,
 }
 
 #[derive(Default)]
@@ -83,11 +83,11 @@ impl Keeper {
     }
 
     /// Writes and exports what is left.
-    pub fn finish(self) -> Result<(), Failure> {
+    pub fn finish(self) -> Result<(), Unsaved> {
         drop(self.news);
         let outcome = self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        let unsaved = std::mem::take(&mut self.waiting.lock().unwrap().intervals).into();
-        outcome.map_err(|error| Failure { error, unsaved })
+        let intervals = std::mem::take(&mut self.waiting.lock().unwrap().intervals).into();
+        outcome.map_err(|error| Unsaved { error, intervals })
     }
 }
 
@@ -107,10 +107,14 @@ impl Worker {
             if let Err(error @ store::Error::Damaged(_)) = written {
                 return Err(error);
             }
-            match (written, self.writer.maintain(now)) {
+            let maintained = self.writer.maintain(now);
+            if let Ok(true) = maintained {
+                super::release_free_memory();
+            }
+            match (written, maintained) {
                 (_, Err(error @ store::Error::Damaged(_))) => return Err(error),
                 (Err(error), _) | (_, Err(error)) => self.report(&error),
-                (Ok(()), Ok(())) => {
+                (Ok(()), Ok(_)) => {
                     self.tries = 0;
                     if self.metrics.set_store_trouble(None) {
                         log::info!("the store can be written again");

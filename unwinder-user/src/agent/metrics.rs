@@ -73,7 +73,7 @@ impl Metrics {
         }
     }
 
-    pub(super) fn of_exporter(&self, protocol: Protocol) -> Counters {
+    pub fn of_exporter(&self, protocol: Protocol) -> Counters {
         let exporter = [("exporter", protocol.name().to_owned())];
         Counters {
             sent: self.exported.get_or_create_owned(&exporter),

@@ -2,12 +2,16 @@
 
 mod clock;
 pub mod config;
+mod intervals;
 mod keeper;
 mod labels;
 pub mod logging;
 mod metrics;
 pub mod values;
 
+pub use intervals::Intervals;
+pub use keeper::{Keeper, Unsaved};
+pub use labels::Labels;
 pub use metrics::{Health, Metrics};
 
 /// Hands the memory of a finished query or sweep back to the system; glibc would keep it.

@@ -17,7 +17,7 @@ use super::{Destination, Protocol, otlp};
 
 const LONGEST_ANSWER: u64 = 64 * 1024;
 
-pub enum Outcome {
+pub(super) enum Outcome {
     Accepted,
     /// The receiver or the way to it is at fault; the same request may succeed later.
     Later {
@@ -31,7 +31,7 @@ pub enum Outcome {
 
 pub struct Client {
     agent: ureq::Agent,
-    pub destination: Destination,
+    pub(super) destination: Destination,
 }
 
 impl Client {
@@ -42,11 +42,17 @@ impl Client {
             // A redirect would carry the headers' secrets to another host.
             .max_redirects(0)
             .user_agent(concat!("unwinder/", env!("CARGO_PKG_VERSION")))
-            .tls_config(tls(&destination)?);
+            .tls_config(
+                tls(&destination).context(format!("cannot export to {}", destination.name))?,
+            );
         Ok(Self { agent: config.build().into(), destination })
     }
 
-    pub fn post(&self, body: &[u8]) -> Outcome {
+    pub fn protocol(&self) -> Protocol {
+        self.destination.protocol
+    }
+
+    pub(super) fn post(&self, body: &[u8]) -> Outcome {
         self.try_post(body).unwrap_or_else(|error| Outcome::Later {
             why: self.destination.redact(&error.to_string()),
             wait: None,

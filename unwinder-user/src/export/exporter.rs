@@ -6,14 +6,13 @@ use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 
 use super::client::{Client, Outcome};
 use super::{Destination, Protocol, otlp, pyroscope};
 use crate::profile::{Profile, ViewOptions};
-use crate::store::Feed;
+use crate::store::{self, Feed};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -39,10 +38,8 @@ pub struct Exporter {
 }
 
 impl Exporter {
-    pub fn start(destination: Destination, store: &Path, counters: Counters) -> Result<Self> {
-        let (protocol, name) = (destination.protocol.name(), destination.name.clone());
-        let client =
-            Client::new(destination).with_context(|| format!("cannot export to {name}"))?;
+    pub fn start(client: Client, store: &Path, counters: Counters) -> store::Result<Self> {
+        let (protocol, name) = (client.protocol().name(), client.destination.name.clone());
         let feed = Feed::open(store, &format!("{protocol} {name}"))?;
         let (news, inbox) = mpsc::sync_channel(1);
         let (finished, done) = mpsc::channel();

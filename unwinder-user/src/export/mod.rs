@@ -7,5 +7,6 @@ mod otlp;
 mod pyroscope;
 mod request;
 
+pub use client::Client;
 pub use destination::{Destination, Protocol, Settings};
 pub use exporter::{Counters, Exporter};

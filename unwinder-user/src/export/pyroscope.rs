@@ -124,3 +124,38 @@ fn uuid(id: u128) -> String {
     let hex = format!("{id:032x}");
     [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &hex[group]).join("-")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::testing::{interval, thread};
+
+    #[test]
+    fn a_stack_beyond_the_servers_depth_keeps_its_leaf_end() {
+        let deep = format!("root;{}leaf", "step;".repeat(MOST_FRAMES));
+        let mut profile = interval(0, &[("api", 1, &deep, 3)]);
+        cut_deep_stacks(&mut profile);
+        let frames = profile.stacks.root_first(profile.samples[0].stack);
+        let ends = [0, frames.len() - 1].map(|depth| &*profile.frame(frames[depth]).name);
+        assert_eq!((frames.len(), ends), (MOST_FRAMES, ["[incomplete: export-depth]", "leaf"]));
+    }
+
+    #[test]
+    fn a_profile_beyond_the_servers_count_of_samples_must_be_split() {
+        let stacks: Vec<_> = (0..=MOST_SAMPLES).map(|leaf| leaf.to_string()).collect();
+        let mut profile =
+            interval(0, &Vec::from_iter(stacks.iter().map(|it| ("api", 1, &**it, 1))));
+        let samples = std::mem::take(&mut profile.samples);
+        assert!(encode(&mut profile, &samples, 0).is_none());
+        assert!(encode(&mut profile, &samples[1..], 0).is_some());
+    }
+
+    #[test]
+    fn labels_fit_the_servers_limits_and_keep_the_required_ones() {
+        let mut process = Process::clone(&thread("api", 1).process);
+        process.labels.extend((0..40).map(|n| (format!("a.{n}").into(), "é".repeat(2000).into())));
+        let labels = labels(&process, Mode::GilWait);
+        assert_eq!((labels.len(), labels["a_0"].len()), (MOST_LABELS, LONGEST_VALUE));
+        assert_eq!([&labels["__name__"], &labels["service_name"]], ["gil_wait", "api"]);
+    }
+}

@@ -1,6 +1,7 @@
 //! The web page and the JSON API over a store. docs/api.md describes them.
 
 mod api;
+mod connections;
 mod guard;
 mod query;
 mod routes;
@@ -49,10 +50,11 @@ impl Server {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let outcome = runtime.block_on(async {
             let listener = tokio::net::TcpListener::from_std(self.listener)?;
+            let routes = routes::all(store, metrics, self.token);
             tokio::select! {
                 biased;
                 stopped = stop => stopped,
-                failed = axum::serve(listener, routes::all(store, metrics, self.token)) => failed,
+                never = connections::accept(listener, routes) => match never {},
             }
         });
         runtime.shutdown_background();

@@ -58,12 +58,12 @@ impl Upkeep {
         connection: &Connection,
         now: i64,
         mut before_sweep: impl FnMut(),
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let round = (now - SETTLING) / (self.age / 16).clamp(1, HOUR);
         let is_due = self.round.replace(round) != Some(round);
         let is_too_large = Pages::of(connection)?.used() > self.budget;
         if !is_due && !is_too_large {
-            return Ok(());
+            return Ok(false);
         }
         let mut collect = || {
             before_sweep();
@@ -90,7 +90,7 @@ impl Upkeep {
         while Pages::of(connection)?.used() > self.budget && evict_oldest(connection)? {
             collect()?;
         }
-        self.shrink_file(connection)
+        self.shrink_file(connection).map(|()| true)
     }
 
     /// Free pages are soon used again, so they are given back only when there are many.

@@ -63,8 +63,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Sums up, coarsens and removes old data, where that is due. It is cheap otherwise.
-    pub fn maintain(&mut self, now: SystemTime) -> Result<()> {
+    /// Sums up, coarsens and removes old data, if that is due, and says whether it was.
+    pub fn maintain(&mut self, now: SystemTime) -> Result<bool> {
         self.upkeep.run(&self.connection, nanos(now), || self.interner = Interner::default())
     }
 

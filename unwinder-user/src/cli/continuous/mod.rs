@@ -1,5 +1,6 @@
 //! The commands of continuous profiling.
 
+mod agent;
 mod query;
 mod serve;
 mod store;
@@ -8,6 +9,8 @@ use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Sample the host (or a target) all the time, keep the history, and send it to other back ends
+    Agent(Box<agent::Args>),
     /// Write the profile of any stretch of time that the agent has stored
     Query(query::Args),
     /// Browse the agent's store on a web page
@@ -17,6 +20,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Agent(args) => Ok(agent::run(*args)),
             Self::Query(args) => query::run(args),
             Self::Serve(args) => serve::run(args),
         }

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use super::store::{StoreArgs, explain};
 use crate::agent::values::{moment, spell_moment};
 use crate::cli::files::OutputArgs;
+use crate::cli::launch::Caller;
 use crate::profile::Mode;
 use crate::store::{self, Condition, Filter, Reader, Selection, key, parse_mode};
 
@@ -82,7 +83,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let folder = store.folder(None);
     let explain = |error| explain(&folder, error);
     let reader = Reader::open(&folder).map_err(explain)?;
-    let outputs = output.prepare("profile", None)?;
+    let outputs = output.prepare("profile", Caller::find(false).map(Caller::ids))?;
     let selection =
         Selection { since, until, mode, filter: Filter(conditions), needs_threads, max_stacks };
     let answer = reader.profile(&selection).map_err(explain)?;
