@@ -1,0 +1,34 @@
+//! A Python service for an agent to sample.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use unwinder_testkit::{checkout, command, skip};
+
+use super::Program;
+
+pub fn python() -> anyhow::Result<PathBuf> {
+    // What is on PATH may be a script that picks a version.
+    let mut ask = Command::new(command::on_path("python3")?);
+    Ok(command::output(ask.args(["-c", "import sys; print(sys.executable)"]))?.trim().into())
+}
+
+pub struct Service(pub Program);
+
+impl Service {
+    pub fn start(name: &str) -> Option<Self> {
+        let mut command = Command::new(skip::required(python())?);
+        command.arg(checkout("tests/continuous/workloads/service.py")).arg("--password=hunter2");
+        command.env("OTEL_SERVICE_NAME", name).env("DATABASE_PASSWORD", "hunter2");
+        let mut program = Program::start(command);
+        program.wait_for("ready");
+        Some(Self(program))
+    }
+
+    pub fn start_as_nobody(name: &str) -> Option<Self> {
+        let mut service = Self::start(name)?;
+        service.0.tell("become_nobody");
+        service.0.wait_for("nobody");
+        Some(service)
+    }
+}
