@@ -19,7 +19,8 @@ use crate::profile::View;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub store: Option<PathBuf>,
-    pub rate: Option<std::num::NonZeroU32>,
+    #[serde(deserialize_with = "rate")]
+    pub rate: Option<u32>,
     #[serde(deserialize_with = "interval")]
     pub interval: Option<Duration>,
     #[serde(deserialize_with = "span")]
@@ -119,7 +120,7 @@ macro_rules! spelt_as_on_the_command_line {
 }
 
 spelt_as_on_the_command_line!(
-    span: Duration, interval: Duration, size: u64, store_size: u64, address: SocketAddr
+    rate: u32, span: Duration, interval: Duration, size: u64, store_size: u64, address: SocketAddr
 );
 
 fn choice<'de, D: Deserializer<'de>, T: clap::ValueEnum>(input: D) -> Result<Option<T>, D::Error> {

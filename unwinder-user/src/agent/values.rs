@@ -20,6 +20,11 @@ pub fn span(text: &str) -> Parsed<Duration> {
         .ok_or_else(|| format!("`{text}` is not a length of time such as 30, 500ms, 5m, 2h or 7d"))
 }
 
+pub fn rate(text: &str) -> Parsed<u32> {
+    let rate = text.trim().parse().ok().filter(|&rate| rate > 0);
+    rate.ok_or_else(|| format!("`{text}` is not a whole number of samples a second, such as 19"))
+}
+
 pub fn interval(text: &str) -> Parsed<Duration> {
     let allowed = |span: &Duration| (SHORTEST_INTERVAL..=LONGEST_INTERVAL).contains(span);
     Some(span(text)?).filter(allowed).ok_or_else(|| "an interval lasts from 100ms to 1h".into())

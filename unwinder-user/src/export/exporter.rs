@@ -17,6 +17,8 @@ use crate::store::{self, Feed};
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
+/// After this many, the rest of an interval is not offered.
+const MOST_REJECTIONS: u32 = 8;
 
 #[derive(Clone, Default)]
 pub struct Counters {
@@ -130,8 +132,8 @@ impl Worker {
         let samples = std::mem::take(&mut profile.samples);
         let mut parts: Vec<Range<usize>> =
             Vec::from_iter((!samples.is_empty()).then_some(0..samples.len()));
-        let (mut delivered, mut is_whole) = (0, true);
-        while let Some(part) = parts.pop() {
+        let (mut delivered, mut rejected) = (0, 0);
+        while let Some(part) = parts.pop().filter(|_| rejected < MOST_REJECTIONS) {
             let body = match protocol {
                 Protocol::Otlp => Some(otlp::encode(&profile, &samples[part.clone()])),
                 Protocol::Pyroscope => {
@@ -155,12 +157,12 @@ impl Worker {
                     continue;
                 }
             };
-            is_whole = false;
+            rejected += 1;
             self.counters.failures.inc();
             let to = &self.client.destination.name;
             log::warn!(to, error = why; "the receiver rejected samples; they stay in the store");
         }
-        Ok(is_whole)
+        Ok(rejected == 0)
     }
 
     /// Tries until the answer is other than [`Outcome::Later`].

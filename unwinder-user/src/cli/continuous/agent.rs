@@ -16,7 +16,7 @@ use crate::agent::{Intervals, Keeper, Labels, Metrics, Unsaved, logging, values}
 use crate::capture::{Options, Target};
 use crate::cli::failure::Failure;
 use crate::cli::recording::{End, Recording};
-use crate::cli::target::{TargetArgs, parse_rate};
+use crate::cli::target::TargetArgs;
 use crate::export::{Client, Destination, Exporter, Protocol};
 use crate::formats::{self, Format};
 use crate::profile::{Profile, ViewOptions};
@@ -40,7 +40,7 @@ pub struct Args {
     #[command(flatten)]
     store: StoreArgs,
     /// Samples a second for each running thread [default: 19]
-    #[arg(short, long, short_alias = 'F', value_name = "HZ", value_parser = parse_rate)]
+    #[arg(short, long, short_alias = 'F', value_name = "HZ", value_parser = values::rate)]
     rate: Option<u32>,
     /// How often to store a profile [default: 10s]
     #[arg(long, value_name = "TIME", value_parser = values::interval)]
@@ -113,7 +113,7 @@ fn start(args: Args) -> Result<ExitCode> {
     let keeper = keep(&folder, retention, clients, &metrics)?;
     server.map(|server| serve_beside(server, &folder, &metrics)).transpose()?;
 
-    let rate = args.rate.or(file.rate.map(u32::from)).unwrap_or(RATE);
+    let rate = args.rate.or(file.rate).unwrap_or(RATE);
     let options = args.target.options(args.target.target().unwrap_or(Target::Host));
     let mut recording = Recording::start(&args.target, &Options { rate, ..options })?;
     let length = args.interval.or(file.interval).unwrap_or(INTERVAL);
