@@ -3,14 +3,12 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use unwinder_testkit::{checkout, command, skip};
+use unwinder_testkit::{checkout, pythons, skip};
 
 use super::Program;
 
 pub fn python() -> anyhow::Result<PathBuf> {
-    // What is on PATH may be a script that picks a version.
-    let mut ask = Command::new(command::on_path("python3")?);
-    Ok(command::output(ask.args(["-c", "import sys; print(sys.executable)"]))?.trim().into())
+    Ok(pythons::get("3.13")?.executable)
 }
 
 pub struct Service(pub Program);

@@ -7,7 +7,7 @@ use std::process::{Child, ChildStderr, Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
-use unwinder_testkit::{checkout, command};
+use unwinder_testkit::{checkout, pythons};
 
 pub struct Agent {
     child: Child,
@@ -17,13 +17,12 @@ pub struct Agent {
 
 impl Agent {
     pub fn start(binary: &Path, flags: &[&str], workload: &str) -> Result<Self> {
-        let mut ask = Command::new(command::on_path("python3")?);
-        let python = command::output(ask.args(["-c", "import sys; print(sys.executable)"]))?;
+        let python = pythons::get("3.13")?.executable;
         let store = tempfile::tempdir()?;
         let mut agent = Command::new(binary);
         // Without its environment, the agent exports nowhere.
         agent.env_clear().arg("agent").arg("--store").arg(store.path()).args(flags);
-        agent.args(["--log-format", "json", "--log-level", "debug", "--", python.trim()]);
+        agent.args(["--log-format", "json", "--log-level", "debug", "--"]).arg(python);
         agent.arg(checkout("tests/continuous/workloads").join(workload));
         let mut child = agent.stderr(Stdio::piped()).spawn().context("cannot start the agent")?;
         let log = BufReader::new(child.stderr.take().context("no log")?).lines();
