@@ -59,8 +59,11 @@ pub fn arrange(root_first: impl Iterator<Item = Read>) -> Vec<FrameId> {
 
 /// Without a symbol version, and without the suffixes that compilers give to a function's parts.
 pub fn function_name(symbol: &str) -> &str {
-    const SUFFIXES: [&str; 8] =
-        ["cold", "warm", "lto_priv", "localalias", "part", "isra", "constprop", "llvm"];
+    #[rustfmt::skip]
+    const SUFFIXES: &[&str] = &[
+        "cold", "warm", "lto_priv", "localalias", "part", "isra", "constprop", "llvm", "specialized",
+    ];
+    let symbol = symbol.strip_prefix("__GI_").unwrap_or(symbol);
     let symbol = match symbol.split_once('@') {
         Some((name, version)) if version.starts_with('@') || version.starts_with("GLIBC") => name,
         _ => symbol,

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 pub(super) use inferno::flamegraph::color::Color;
 use inferno::flamegraph::color::{BackgroundColor, PaletteMap};
-use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 
 use super::{folded, spelling};
 use crate::profile::{Frame, FrameKind, Profile};
@@ -44,6 +44,8 @@ pub(super) fn draw(
         spelling::printable(&profile.header.title).chars().take(LONGEST_TITLE).collect();
     options.subtitle = Some(subtitle.to_owned());
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 255, g: 255, b: 255 }));
+    // One deep stack would otherwise push all the rest below the first screen.
+    options.direction = Direction::Inverted;
     options.text_truncate_direction = TextTruncateDirection::Right;
     options.palette_map = Some(&mut palette);
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)

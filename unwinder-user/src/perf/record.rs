@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdin, Command, Stdio};
 use std::time::Duration;
 
 use rustix::process::{self, Signal};
@@ -27,6 +27,8 @@ pub enum Scope {
 
 pub struct Recording {
     perf: Child,
+    /// Kept apart from `perf`, whose `wait` would close it: perf 6.1 then fails before it has saved.
+    control: ChildStdin,
     /// Holds perf's data, its cache and what it says.
     folder: TempDir,
 }
@@ -68,7 +70,9 @@ impl Perf {
         unsafe {
             perf.pre_exec(|| Ok(process::set_parent_process_death_signal(Some(Signal::TERM))?))
         };
-        let mut recording = Recording { perf: perf.spawn()?, folder };
+        let mut perf = perf.spawn()?;
+        let control = perf.stdin.take().expect("it is piped");
+        let mut recording = Recording { perf, control, folder };
         recording.enable().map(|()| recording)
     }
 }
@@ -82,9 +86,9 @@ fn command_in(folder: &Path) -> Command {
 
 impl Recording {
     fn enable(&mut self) -> Result<(), Error> {
-        let pipes = self.perf.stdin.as_mut().zip(self.perf.stdout.as_mut());
-        let (control, answer) = pipes.expect("both are piped");
-        if control.write_all(b"enable\n").and_then(|()| answer.read_exact(&mut [0; 3])).is_ok() {
+        let answer = self.perf.stdout.as_mut().expect("it is piped");
+        if self.control.write_all(b"enable\n").and_then(|()| answer.read_exact(&mut [0; 3])).is_ok()
+        {
             return Ok(());
         }
         self.perf.wait()?;

@@ -13,6 +13,9 @@ use crate::formats::comparison::{Cost, Report};
 use crate::profile::{Comparison, Profile};
 
 #[derive(clap::Args)]
+#[command(override_usage = "unwinder compare [OPTIONS] -- COMMAND...
+       unwinder compare [OPTIONS] (-p PID | --cgroup PATH | --all)
+       unwinder compare [OPTIONS] PROFILE PERF_FILE")]
 #[command(group(clap::ArgGroup::new("target").required(true)))]
 pub struct Args {
     /// In place of a target: our profile, saved as .pb.gz or with `--frames all`, and perf.data, the

@@ -13,7 +13,7 @@ mod verdict;
 use std::process::ExitCode;
 
 use super::launch::Caller;
-pub use output::{OutputArgs, Outputs};
+pub use output::OutputArgs;
 pub use output_file::OutputFile;
 
 #[derive(clap::Subcommand)]

@@ -167,7 +167,7 @@ function lineTable() {
     shareColumn("total", "Total", total, 0),
     {
       id: "split",
-      title: "Interpreter",
+      title: "Where",
       className: "split",
       rank: (frame) => parts[0][frame],
       cell: (frame) => splitCell(frame, largest, false),

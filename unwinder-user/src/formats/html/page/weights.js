@@ -5,6 +5,10 @@ import { state } from "./state.js";
 /** Where a sample's time went, from the point of view of the innermost Python line. */
 export const PARTS = ["interpreter", "native", "kernel"];
 
+/** Sorting, and the C modules that a build may link into the interpreter's own file. */
+const BUILT_IN =
+  /^(_[a-z0-9]+_|(sre|os|zlib|math|binascii|encoder|scanner)_|list_sort|builtin_sorted)/;
+
 /**
  * Remembers the last result for as long as `inputs` gives the same values.
  * @template T
@@ -108,7 +112,9 @@ export const attribution = cached(
     const part = new Uint8Array(tree.parent.length);
     /** @type {Record<string, number>} */
     const byKind = { python: 0, native: 1, generated: 1, kernel: 2 };
-    const parts = Int8Array.from(functions, ({ kind }) => byKind[kind] ?? -1);
+    const parts = Int8Array.from(functions, ({ kind, name }) =>
+      kind === "interpreter" && BUILT_IN.test(name) ? byKind.native : (byKind[kind] ?? -1),
+    );
     for (let node = 1; node < part.length; node++) {
       const [parent, own] = [tree.parent[node], parts[tree.func[node]]];
       python[node] = own === 0 ? tree.frame[node] : python[parent];
