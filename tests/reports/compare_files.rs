@@ -53,6 +53,14 @@ fn spellings_of_the_same_code_agree() {
 }
 
 #[test]
+fn two_symbols_of_one_address_are_one_function() {
+    let sample = |leaf| format!("app 1 1.0: 1 cpu-clock:\n\t{leaf} (/lib/libc.so.6)\n");
+    let ours = sample("9010 malloc+0x10");
+    assert_eq!(compare(&ours, &sample("9020 __libc_malloc+0x20"))["agreement"], 1.0);
+    assert_eq!(compare(&ours, &sample("9920 __libc_free+0x20"))["agreement"], 0.0);
+}
+
+#[test]
 fn python_functions_must_be_ours_in_the_same_order() {
     let ours = "a (/x.py:1);b (/x.py:2);c (/x.py:3);spin (app) 1\n";
     let report = compare(ours, "py::a:/x.py;py::c:/x.py;spin 3\npy::c:/x.py;py::a:/x.py;spin 1\n");

@@ -143,7 +143,9 @@ fn the_table_sorts_and_leads_to_callers_callees_and_lines() {
 #[test]
 fn a_module_built_into_the_interpreter_counts_as_native() {
     let call = "_PyEval_EvalFrameDefault (python3);f (/a.py:1)";
-    let text = format!("{call};sre_search (python3);PyMem_Malloc (python3) 3\n{call};PyMem_Malloc (python3) 1\n");
+    let text = format!(
+        "{call};sre_search (python3);PyMem_Malloc (python3) 3\n{call};PyMem_Malloc (python3) 1\n"
+    );
     let Some(mut page) = Page::of_report(&text) else { return };
     let split = page.browser.eval("document.querySelector('#source td.split').title");
     assert_eq!(split, "interpreter: 25.0% · 1 sample\nnative: 75.0% · 3 samples");

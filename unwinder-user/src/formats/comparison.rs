@@ -189,7 +189,11 @@ impl Report {
             (_, Some(CallGraph::Fp)) => {
                 ("no-frame-pointer", "the code there keeps no frame pointer")
             }
-            (Stop::Generated, _) => ("no-unwind-table", "perf has no unwind table for it"),
+            (Stop::Generated, _) => (
+                "no-unwind-table",
+                "perf has no unwind table for it. -X perf writes none, and -X perf_jit writes its \
+                 last ones only when Python exits normally",
+            ),
             (_, Some(CallGraph::Dwarf)) => (
                 "stack-copy",
                 "perf's copy of the stack ran out (it stops after 64 KB, or at a page that was \
@@ -202,7 +206,7 @@ impl Report {
         };
         let place = match stop {
             Stop::DepthLimit => "at 127 frames".into(),
-            Stop::Generated => "in generated code".into(),
+            Stop::Generated => "at a trampoline or other generated code".into(),
             Stop::Module(name) if name.is_empty() => "early".into(),
             Stop::Module(name) => format!("in {name}"),
         };

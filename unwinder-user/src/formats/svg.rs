@@ -11,6 +11,7 @@ use crate::profile::{Frame, FrameKind, Profile};
 
 const LEGEND: &str = "blue: Python, orange: native, green: kernel";
 pub(super) const GREY: Color = Color { r: 205, g: 205, b: 210 };
+const WHITE: Color = Color { r: 255, g: 255, b: 255 };
 const LONGEST_TITLE: usize = 110;
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
@@ -43,7 +44,7 @@ pub(super) fn draw(
     options.title =
         spelling::printable(&profile.header.title).chars().take(LONGEST_TITLE).collect();
     options.subtitle = Some(subtitle.to_owned());
-    options.bgcolors = Some(BackgroundColor::Flat(Color { r: 255, g: 255, b: 255 }));
+    options.bgcolors = Some(BackgroundColor::Flat(WHITE));
     // One deep stack would otherwise push all the rest below the first screen.
     options.direction = Direction::Inverted;
     options.text_truncate_direction = TextTruncateDirection::Right;
@@ -60,7 +61,7 @@ fn label(frame: &Frame) -> String {
 
 /// The hue tells the kind. The shade only sets neighbours apart, and is the same in every run.
 pub(super) fn colour(frame: &Frame) -> Color {
-    let shade = (crc32fast::hash(frame.name.as_bytes()) % 36) as u8;
+    let shade = (crc32fast::hash(frame.name.as_bytes()).wrapping_add(frame.line % 36 * 13) % 36) as u8;
     let (r, g, b) = match frame.kind {
         FrameKind::Python => (120 + shade, 172 + shade / 2, 240),
         FrameKind::Native => (248, 170 + shade, 90 + shade),

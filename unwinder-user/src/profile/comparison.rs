@@ -80,7 +80,7 @@ impl Comparison {
             python_agreement: (with_python[1] > 0).then(|| 1.0 - share(mismatched, with_python[1])),
             python_mismatches,
             differences,
-            stops: stops(&natives[1]),
+            stops: stops(&natives[1], with(FrameKind::Trampoline)[0] > 0),
             with_python,
             with_kernel: with(FrameKind::Kernel),
             lacks_eval_loop: with_python[0] > 0
@@ -188,13 +188,18 @@ fn python_mismatches(sides: &[Profile; 2]) -> Vec<(Vec<FrameId>, u64)> {
     mismatches
 }
 
-fn stops(perf: &Profile) -> Vec<(Stop, u64)> {
+fn stops(perf: &Profile, has_trampolines: bool) -> Vec<(Stop, u64)> {
     let mut stops = BTreeMap::<_, u64>::new();
     for (stack, count) in perf.stack_counts().into_iter().filter(|it| !perf.is_complete(it.0)) {
         let frames = || perf.stacks.leaf_first(stack).map(|id| perf.frame(id));
         let depth = frames().filter(|frame| frame.kind.is_code() && !frame.inlined).count();
         let last = frames().filter(|it| it.kind.is_code() && !roots::is_astray(it)).last();
+        // A walk that cannot enter a trampoline ends in the eval loop that the trampoline called.
+        let before_trampoline = has_trampolines
+            && last.is_some_and(Frame::is_eval_loop)
+            && frames().all(|frame| frame.kind != FrameKind::Trampoline);
         let stop = match last {
+            _ if before_trampoline => Stop::Generated,
             _ if depth == KERNEL_DEPTH_LIMIT && !frames().any(roots::is_astray) => Stop::DepthLimit,
             Some(last) if !matches!(last.kind, FrameKind::Native | FrameKind::Kernel) => {
                 Stop::Generated
