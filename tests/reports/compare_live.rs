@@ -150,7 +150,9 @@ fn where_perf_falls_short_the_cause_is_named() {
 #[test]
 fn a_trampoline_that_perf_cannot_unwind_is_named_and_a_time_limit_ends_the_command() {
     let Some((scratch, python)) = prepare("3.13") else { return };
-    let line = format!("unwinder compare --json -d 1 --call-graph dwarf -- {python} -X perf -c 'while 1: pass'");
+    let line = format!(
+        "unwinder compare --json -d 1 --call-graph dwarf -- {python} -X perf -c 'while 1: pass'"
+    );
     let report = scratch.json(&format!("{line}; test $? = 143"));
     assert_eq!(report["findings"][0]["cause"], "no-unwind-table", "{report:#}");
 }

@@ -102,7 +102,8 @@ fn files_of_different_formats_are_merged() {
 
 #[test]
 fn a_pprof_of_times_alone_becomes_counts_and_is_not_merged_with_another_mode() {
-    let types = b"\x0a\x04\x08\x01\x10\x02\x5a\x04\x08\x01\x10\x02\x32\x00\x32\x04wall\x32\x0cmilliseconds";
+    let types =
+        b"\x0a\x04\x08\x01\x10\x02\x5a\x04\x08\x01\x10\x02\x32\x00\x32\x04wall\x32\x0cmilliseconds";
     let locations = b"\x22\x04\x08\x01\x18\x10\x22\x04\x08\x02\x18\x20";
     let thirty_and_twenty = b"\x12\x04\x08\x01\x10\x1e\x12\x04\x08\x02\x10\x14";
     let scratch = Scratch::with(&[("cpu", PERF_TEXT)]);

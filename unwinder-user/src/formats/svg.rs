@@ -61,7 +61,8 @@ fn label(frame: &Frame) -> String {
 
 /// The hue tells the kind. The shade only sets neighbours apart, and is the same in every run.
 pub(super) fn colour(frame: &Frame) -> Color {
-    let shade = (crc32fast::hash(frame.name.as_bytes()).wrapping_add(frame.line % 36 * 13) % 36) as u8;
+    let shade =
+        (crc32fast::hash(frame.name.as_bytes()).wrapping_add(frame.line % 36 * 13) % 36) as u8;
     let (r, g, b) = match frame.kind {
         FrameKind::Python => (120 + shade, 172 + shade / 2, 240),
         FrameKind::Native => (248, 170 + shade, 90 + shade),
