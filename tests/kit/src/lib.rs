@@ -2,7 +2,9 @@
 
 pub mod browser;
 pub mod cache;
+pub mod cgroup;
 pub mod command;
+pub mod native;
 pub mod packages;
 pub mod pythons;
 pub mod skip;

@@ -1,0 +1,57 @@
+"""Runs machine code from anonymous memory, and names it in a perf map or a jitdump if asked."""
+
+import ctypes
+import mmap
+import os
+import struct
+import sys
+
+from harness import library, run
+
+# Each calls the function in rdi.
+FRAMED = bytes.fromhex("55 4889e5 4883ec20 ffd7 c9 c3")
+# Its frame has a size that only its unwind table tells: mov eax, 24; sub rsp, rax; call; add; ret
+OPAQUE = bytes.fromhex("b818000000 4829c4 ffd7 4883c418 c3")
+how = sys.argv[1]
+code = OPAQUE if how == "jitdump" else FRAMED
+memory = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+memory[1024 : 1024 + len(code)] = code
+address = ctypes.addressof(ctypes.c_char.from_buffer(memory)) + 1024
+
+
+def record(kind, body):
+    return struct.pack("<IIQ", kind, 16 + len(body), 0) + body
+
+
+def write_jitdump():
+    common = struct.pack("<II", 20, 0) + bytes.fromhex("01 7a5200 01 78 10 01 1b 0c0708 9001 0000")
+    rules = bytes.fromhex("00 48 0e20 46 0e08 00")
+    table = common + struct.pack("<IIiI", 20, 28, -(16 + 32), len(code)) + rules
+    with open(f"jit-{os.getpid()}.dump", "wb+") as dump:
+        dump.write(struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, os.getpid(), 0, 0))
+        dump.write(record(4, struct.pack("<3Q", len(table), 0, 0) + table))
+        dump.write(record(0, struct.pack("<5Q", 0, address, address, len(code), 0) + b"dumped\0"))
+        dump.write(record(0, bytes(64))[:30])
+        dump.flush()
+        return mmap.mmap(dump.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC)
+
+
+perf_map = f"/tmp/perf-{os.getpid()}.map"
+if how == "jitdump":
+    announcement = write_jitdump()
+elif how == "fifo":
+    os.mkfifo(perf_map)
+elif how != "unnamed":
+    with open(perf_map, "w") as out:
+        out.write(f"{address:x} {len(code):x} mapped\n")
+    if how == "foreign":
+        os.chown(perf_map, 54321, -1)
+generated = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
+checksum = library().checksum
+
+
+def work():
+    generated(checksum)  # hot
+
+
+run(work)  # hot

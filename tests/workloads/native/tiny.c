@@ -1,0 +1,1 @@
+int tiny(int value) { return value; }

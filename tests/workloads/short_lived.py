@@ -1,0 +1,18 @@
+"""Starts programs that each work for a few milliseconds."""
+
+import subprocess
+import sys
+
+from harness import library, run
+
+
+def work():
+    cases.checksum()  # hot
+
+
+if sys.argv[1:] == ["child"]:
+    cases = library()
+    run(work, 0.015)  # hot
+else:
+    for _ in range(40):
+        subprocess.run([sys.executable, "-S", __file__, "child"], check=True)
