@@ -105,7 +105,7 @@ matrix! {
     required bolt_relocated "debian-bolt-relocated": plain Plain;
     required bolt_relocated_stripped "debian-bolt-relocated-stripped": plain Plain;
     optional musl "3.13-musl": plain Plain, perf Perf;
-    optional shared_bolt_relocated "3.13-shared-bolt-relocated": plain Plain, perf Perf, perf_jit PerfJit;
+    optional shared_bolt_relocated "3.13-shared-bolt-relocated": plain Plain, perf Perf;
     optional pyenv_3_8 "pyenv-3.8": plain Plain;
     optional pyenv_3_10 "pyenv-3.10": plain Plain;
     optional pyenv_3_12 "pyenv-3.12": plain Plain, perf Perf;

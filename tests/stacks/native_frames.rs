@@ -119,7 +119,7 @@ fn a_cold_part_has_its_functions_name() {
 
 #[test]
 fn cpp_names_are_demangled() {
-    assert_case(&["in_cpp", "shop::Basket<int>::total", "checksum"]);
+    assert_case(&["in_cpp", "shop::Basket<int>::total(int)", "checksum"]);
 }
 
 #[test]
@@ -131,12 +131,8 @@ fn a_rule_is_derived_from_the_prologue_of_bare_assembly() {
 
 #[test]
 fn an_expression_that_no_compact_rule_holds_is_run_by_the_agent() {
-    assert_case_in_agent(&["with_expression"]);
-}
-
-fn assert_case_in_agent(native: &[&str]) {
-    let Some(recorded) = case(Session::new(), native[0]) else { return };
-    recorded.assert_hot_stack(&under_work(native));
+    let Some(recorded) = case(Session::new(), "with_expression") else { return };
+    recorded.assert_hot_stack(&under_work(&["with_expression"]));
     assert!(recorded.stat("/finished_in_agent") as f64 > 0.9 * recorded.expected_samples);
 }
 

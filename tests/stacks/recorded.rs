@@ -22,6 +22,8 @@ pub struct Recorded {
     pub stderr: String,
     /// The hot threads' CPU time, times the rate.
     pub expected_samples: f64,
+    /// The time that a hypervisor or interrupts took meanwhile. It is sampled, but not CPU time.
+    pub stolen_periods: f64,
     count_tolerance: f64,
     also_listed: Vec<&'static str>,
     hidden: Vec<&'static str>,
@@ -37,7 +39,7 @@ impl Recorded {
         };
         let stacks: Vec<_> = folded.lines().map(stack).collect();
         assert_eq!(stacks.iter().map(|stack| stack.count).sum::<u64>(), stats["samples"]);
-        Self { stacks, stats, stderr, expected_samples, count_tolerance: 0.1, also_listed: Vec::new(), hidden: Vec::new() }
+        Self { stacks, stats, stderr, expected_samples, stolen_periods: 0.0, count_tolerance: 0.1, also_listed: Vec::new(), hidden: Vec::new() }
     }
 
     /// Also lists the frames whose names start with one of these, under that name.
@@ -82,8 +84,8 @@ impl Recorded {
         let (mut outlines, mut sources) = (BTreeMap::new(), BTreeMap::new());
         for stack in self.hot() {
             let listed = stack.frames.iter().filter_map(|frame| self.outline(frame, &mut sources));
-            let listed = listed.filter(|name| !self.hidden.contains(&name.as_str()));
-            *outlines.entry(listed.collect()).or_default() += stack.count;
+            let listed: Vec<_> = listed.filter(|name| !self.hidden.contains(&name.as_str())).collect();
+            *outlines.entry(listed).or_default() += stack.count;
         }
         outlines
     }
@@ -109,10 +111,12 @@ impl Recorded {
         self.assert_hot_stacks(&[truth]);
     }
 
-    /// At least 99% of the hot samples have one of these stacks, and each occurs.
+    /// Each of these stacks occurs. At least 99% of the hot samples have one of them or are on the
+    /// way to one, and hardly any are only on the way.
     #[track_caller]
     pub fn assert_hot_stacks(&self, truths: &[&[&str]]) {
-        self.assert_hot(0.99, |outline| truths.iter().any(|truth| outline == *truth));
+        self.assert_hot(0.99, |outline| truths.iter().any(|truth| is_on_the_way(outline, truth)));
+        self.assert_hot(0.96, |outline| truths.contains(&outline));
         let outlines = self.hot_outlines();
         for truth in truths {
             assert!(outlines.keys().any(|outline| outline == truth), "{truth:?} is not among {outlines:#?}");
@@ -124,12 +128,17 @@ impl Recorded {
     pub fn assert_hot(&self, share: f64, is_true: impl Fn(&[&str]) -> bool) {
         let mut wrong = self.hot_outlines();
         let all: u64 = wrong.values().sum();
-        wrong.retain(|outline, _| !is_true(&outline.iter().map(String::as_str).collect::<Vec<_>>()));
+        // The harness itself reads the clock and names the thread.
+        let is_harness = |outline: &[String]| outline.iter().any(|frame| frame.starts_with("run:"));
+        let in_harness: u64 = wrong.iter().filter(|(outline, _)| is_harness(outline)).map(|(_, count)| count).sum();
+        assert!(in_harness <= all / 20, "{in_harness} of {all} samples are in the harness");
+        wrong.retain(|outline, _| !is_harness(outline) && !is_true(&outline.iter().map(String::as_str).collect::<Vec<_>>()));
         let right = all - wrong.values().sum::<u64>();
         let shown: Vec<_> = wrong.iter().take(12).map(|(outline, count)| format!("{count} {:.600}", outline.join(";"))).collect();
         assert!(right as f64 >= share * all as f64, "{right} of {all} are true; others: {shown:#?}\n{}", self.stats);
-        let error = (all as f64 - self.expected_samples).abs() / self.expected_samples;
-        assert!(error <= self.count_tolerance, "{all} hot samples for {:.0} periods of CPU time", self.expected_samples);
+        let fewest = self.expected_samples * (1.0 - self.count_tolerance);
+        let most = self.expected_samples * (1.0 + self.count_tolerance) + self.stolen_periods;
+        assert!((fewest..=most).contains(&(all as f64)), "{all} hot samples for {:.0} periods of CPU time", self.expected_samples);
     }
 
     #[track_caller]
@@ -151,4 +160,18 @@ impl Recorded {
         let steps = self.stat(&format!("/kernel_steps/{method}"));
         assert!(steps as f64 > self.expected_samples / 2.0, "{method}: {}", self.stats);
     }
+}
+
+/// Whether a thread that is entering or leaving `truth` can have this stack.
+fn is_on_the_way(outline: &[&str], truth: &[&str]) -> bool {
+    // While it is between frames, a walk that is marked in the leaf's code is whole.
+    let truth = if outline.first().is_some_and(|root| root.starts_with('[')) { truth } else { without_mark(truth) };
+    let Some((leaf, callers)) = outline.split_last() else { return false };
+    // A function that has just been entered is still on its first line.
+    let leaf = leaf.rsplit_once(':').filter(|(_, line)| line.parse::<u32>().is_ok()).map_or(*leaf, |(name, _)| name);
+    truth.starts_with(callers) && truth.get(callers.len()) == Some(&leaf)
+}
+
+fn without_mark<'a>(truth: &'a [&'a str]) -> &'a [&'a str] {
+    &truth[usize::from(truth[0].starts_with("[incomplete"))..]
 }

@@ -34,12 +34,13 @@ pub struct Session {
     options: Vec<String>,
     variables: Vec<(String, String)>,
     rate: f64,
+    stolen_before: f64,
 }
 
 impl Session {
     pub fn new() -> Self {
         let native = native::libraries().expect("the C libraries build").display().to_string();
-        let session = Self { folder: TempDir::new().unwrap(), wrapper: Vec::new(), options: Vec::new(), variables: Vec::new(), rate: 997.0 };
+        let session = Self { folder: TempDir::new().unwrap(), wrapper: Vec::new(), options: Vec::new(), variables: Vec::new(), rate: 997.0, stolen_before: stolen_seconds() };
         let folder = session.folder.path().display().to_string();
         let session = session.env("NATIVE", &native).env("PYTHONDONTWRITEBYTECODE", "1");
         session.env("OPENBLAS_NUM_THREADS", "1").env("JITDUMPDIR", &folder)
@@ -122,7 +123,8 @@ impl Session {
         assert!(output.status.success(), "{}: {stderr}", output.status);
         let seconds: f64 = stdout.lines().filter_map(|line| line.strip_prefix("cpu ")?.parse::<f64>().ok()).sum();
         let stats = serde_json::from_slice(&fs::read(self.path("stats.json")).unwrap()).unwrap();
-        let recorded = Recorded::new(&fs::read_to_string(self.path("out.folded")).unwrap(), stats, stderr, seconds * self.rate);
+        let mut recorded = Recorded::new(&fs::read_to_string(self.path("out.folded")).unwrap(), stats, stderr, seconds * self.rate);
+        recorded.stolen_periods = (stolen_seconds() - self.stolen_before) * self.rate;
         // CPython leaves these in /tmp whatever it is told.
         for pid in recorded.pids().into_iter().filter(|_| self.wrapper.is_empty()) {
             let _ = fs::remove_file(format!("/tmp/perf-{pid}.map"));
@@ -130,6 +132,12 @@ impl Session {
         }
         recorded
     }
+}
+
+fn stolen_seconds() -> f64 {
+    let totals = fs::read_to_string("/proc/stat").unwrap();
+    let irq_softirq_steal = totals.split_whitespace().skip(6).take(3);
+    irq_softirq_steal.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
 }
 
 /// A process that does not outlive its test.

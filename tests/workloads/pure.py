@@ -7,7 +7,7 @@ from harness import run, wait_for_profiler
 
 def crunch(seed):
     total, scale = seed, 0.5  # hot
-    for step in range(100_000):  # hot
+    for step in range(200_000):  # hot
         total = (total * 31 + step) % 1_000_003  # hot
         scale = scale * 0.5 + 1.0  # hot
     return total  # hot

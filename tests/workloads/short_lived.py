@@ -7,12 +7,12 @@ from harness import library, run
 
 
 def work():
-    cases.checksum()  # hot
+    checksum()  # hot
 
 
 if sys.argv[1:] == ["child"]:
-    cases = library()
-    run(work, 0.015)  # hot
+    checksum = library().checksum
+    run(work, 0.01)  # hot
 else:
     for _ in range(40):
         subprocess.run([sys.executable, "-S", __file__, "child"], check=True)

@@ -17,9 +17,10 @@ def work():
 
 
 code = damaged.__code__
+name = id(code.co_qualname)
 words = (ctypes.c_size_t * 20).from_address(id(code))
 for index, word in enumerate(words):
-    if word == id(code.co_qualname):
+    if word == name:
         words[index] = 4096
 run(damaged)  # hot
 os._exit(0)

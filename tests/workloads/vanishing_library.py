@@ -9,7 +9,7 @@ from harness import run, wait_for_profiler
 
 native, how = os.environ["NATIVE"], sys.argv[1]
 if how == "memfd":
-    descriptor = os.memfd_create("libfirst.so")
+    descriptor = ctypes.CDLL(None).memfd_create(b"libfirst.so", 0)
     with open(f"{native}/libfirst.so", "rb") as original:
         os.write(descriptor, original.read())
     plugin = ctypes.CDLL(f"/proc/self/fd/{descriptor}")

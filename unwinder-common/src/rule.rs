@@ -1,11 +1,11 @@
 //! Compact unwind rules, and the pages of them that the agent gives to the kernel.
 
-use bytemuck::{NoUninit, Pod, Zeroable};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 use crate::{arch, opaque};
 
 /// Where a step's rule came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(u8)]
 pub enum Method {
     /// No step was taken from the frame.
@@ -34,7 +34,7 @@ impl Method {
 }
 
 /// How to find a frame's CFA: the stack pointer that its caller had before the call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(u8)]
 pub enum Kind {
     /// Only the agent can take this step.
@@ -110,7 +110,7 @@ impl Saved {
 }
 
 /// How to step from a frame to its caller.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C, align(8))]
 pub struct Rule {
     pub cfa_offset: i32,

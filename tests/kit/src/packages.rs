@@ -77,7 +77,7 @@ pub fn debian_source(package: &str, release: &str) -> Result<PathBuf> {
 /// A C compiler that links against musl.
 pub fn musl_compiler() -> Result<PathBuf> {
     let root = debian("tools/musl-packages", &["musl", "musl-dev"])?;
-    let folder = cache::provide("tools/musl", "", |folder| {
+    let folder = cache::provide("tools/musl", "gcc", |folder| {
         let specs = fs::read_to_string(root.join("usr/lib/x86_64-linux-musl/musl-gcc.specs"))?;
         let loader = root.join("lib/x86_64-linux-musl/libc.so");
         let specs = specs.replace("/usr/", &format!("{}/usr/", root.display()));
@@ -88,7 +88,7 @@ pub fn musl_compiler() -> Result<PathBuf> {
         )?;
         let search = format!("-L{}", loader.with_file_name("").display());
         let script =
-            format!("#!/bin/sh\nexec gcc {search} \"$@\" -specs {}/specs\n", folder.display());
+            format!("#!/bin/sh\n[ \"$1\" = --print-multiarch ] && exec echo x86_64-linux-musl\nexec gcc {search} \"$@\" -specs {}/specs\n", folder.display());
         fs::write(folder.join("cc"), script)?;
         Ok(fs::set_permissions(
             folder.join("cc"),

@@ -16,10 +16,10 @@
 #define USE(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 #define KEEP __attribute__((noipa))
 
-/* Each case takes about ten milliseconds. */
+/* Each case takes ten or twenty milliseconds. */
 KEEP int checksum(void) {
     long sink = 3;
-    SPIN(10000000);
+    SPIN(20000000);
     return 0;
 }
 
@@ -35,12 +35,22 @@ void through_plt(void) {
     for (int turn = 0; turn < 5000000; turn++) tiny(turn);
 }
 
-void lazy_binding(void) {
+static void *lazy_function(const char *name) {
     char path[4096];
     snprintf(path, sizeof path, "%s/libfirst.so", getenv("NATIVE"));
-    static void (*calls)(void);
-    if (!calls) calls = dlsym(dlopen(path, RTLD_LAZY), "calls_lazily");
-    calls();
+    return dlsym(dlopen(path, RTLD_LAZY), name);
+}
+
+void lazy_binding(void) {
+    static void (*calls)(int);
+    if (!calls) calls = lazy_function("calls_lazily");
+    calls(30000);
+}
+
+void bind_lazily(int times) {
+    static void (*calls)(int);
+    if (!calls) calls = lazy_function("calls_lazily");
+    calls(times);
 }
 
 void read_clock(void) {

@@ -15,6 +15,6 @@ void NAMED(NAME, _outer)(void) { NAMED(NAME, _inner)(); }
 int page_number(void) { return (long)NAMED(NAME, _inner) >> 12; }
 
 /* With LD_BIND_NOT, the dynamic linker looks the function up on each call. */
-void calls_lazily(void) {
-    for (int turn = 0; turn < 30000; turn++) rand();
+void calls_lazily(int times) {
+    for (int turn = 0; turn < times; turn++) rand();
 }

@@ -1,9 +1,9 @@
 //! Where an interpreter keeps things. A version is a row of offsets, not a code path.
 
-use bytemuck::{NoUninit, Pod, Zeroable};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 /// What marks the start of a run of Python frames on the C stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(u32)]
 pub enum Border {
     /// Nothing: each frame has an eval call of its own (3.8 and 3.9).
@@ -18,7 +18,7 @@ pub enum Border {
 
 /// Offsets in bytes, named after the structure and then the field. Where zero is no possible
 /// offset, it means that the version lacks the field.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C)]
 pub struct Layout {
     pub border: Border,

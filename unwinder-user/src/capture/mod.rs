@@ -16,6 +16,8 @@ mod space;
 mod stats;
 mod target;
 mod targets;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};

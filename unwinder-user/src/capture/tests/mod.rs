@@ -1,0 +1,5 @@
+//! The shared walkers on real processes, without the kernel program and without privileges.
+
+mod replay;
+mod single_step;
+mod tracee;
