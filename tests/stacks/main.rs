@@ -24,6 +24,7 @@ mod builds;
 mod command_line;
 mod containers;
 mod generated_code;
+mod host;
 mod native_frames;
 mod processes;
 mod python_frames;

@@ -93,7 +93,7 @@ fn jit_code_is_left_by_its_anchor_whatever_the_frame_pointer_holds() {
 #[test]
 fn on_any_memory_with_any_rules_the_walk_ends_and_never_moves_down() {
     let mut steps = 0;
-    for seed in 0..3000 {
+    for seed in 0..20_000 {
         let random = |index: u64, salt| mix(mix(seed, index), salt) >> 8;
         let rule = |index| Rule {
             kind: [Kind::Offset, Kind::Offset, Kind::Indirect, Kind::Plt, Kind::Jit][random(index, 1) as usize % 5],

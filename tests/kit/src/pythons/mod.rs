@@ -45,7 +45,7 @@ pub struct Python {
 }
 
 impl Python {
-    fn at(name: &str, executable: PathBuf) -> Self {
+    pub fn at(name: &str, executable: PathBuf) -> Self {
         Self { name: name.to_owned(), executable, home: None }
     }
 

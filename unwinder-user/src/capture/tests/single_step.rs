@@ -7,7 +7,7 @@ use bytemuck::Zeroable;
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 use unwinder_common::native::{NativeFrame, Registers};
 use unwinder_common::rule::Method;
-use unwinder_common::{Stop, arch, record};
+use unwinder_common::{Memory, Stop, arch, record};
 use unwinder_testkit::{checkout, native, pythons, skip};
 
 use super::replay::{self, Recording};
@@ -40,8 +40,8 @@ impl Supply for NoKernel {
     fn page(&mut self, _: u32, _: &Page, _: Option<u64>) {}
 }
 
-/// The slot and the value of each return address, outermost first.
-type ShadowStack = Vec<(u64, u64)>;
+/// The return addresses, outermost first.
+type ShadowStack = Vec<u64>;
 
 /// What the walk should find. The JIT's shim is a part of the one frame `[jit]`.
 fn callers(shadow: &ShadowStack, target: &Target, pc: u64) -> Vec<u64> {
@@ -50,7 +50,7 @@ fn callers(shadow: &ShadowStack, target: &Target, pc: u64) -> Vec<u64> {
         Some(shim) => shim.contains(&(address - python.bias)),
         None => target.space.is_generated(address),
     };
-    let returns: Vec<_> = [pc].into_iter().chain(shadow.iter().rev().map(|(_, address)| *address)).collect();
+    let returns: Vec<_> = [pc].into_iter().chain(shadow.iter().rev().copied()).collect();
     let is_hidden = |pair: &&[u64]| target.space.is_generated(pair[0]) && pair[1] > python.bias && is_in_shim(pair[1]);
     returns.windows(2).filter(|pair| !is_hidden(pair)).map(|pair| pair[1]).collect()
 }
@@ -83,10 +83,7 @@ fn step_through(version: &str, options: &[&str], jit: &str) -> Option<Outcome> {
         let native_stop = walk.run(&registers);
         if shadow.is_empty() {
             // The calls before the first step were not seen, but each is checked when it returns.
-            shadow.extend(frames[1..].iter().rev().map(|frame| (frame.stack_pointer() - 8, frame.instruction + 1)));
-        }
-        if let Some((_, address)) = shadow.pop_if(|(slot, _)| *slot < registers.stack_pointer()) {
-            assert_eq!(registers.pc(), address, "a return");
+            shadow.extend(frames[1..].iter().rev().map(|frame| frame.instruction + 1));
         }
         let truth = callers(&shadow, &target, registers.pc());
         let found: Vec<_> = frames[1..].iter().map(|frame: &NativeFrame| frame.instruction + 1).collect();
@@ -100,17 +97,22 @@ fn step_through(version: &str, options: &[&str], jit: &str) -> Option<Outcome> {
         }
         let header = record::Sample::zeroed();
         resolver.record(&mut target, &Walked { header: &header, python: &python, python_stop, native: &frames, native_stop, kernel: &[] });
-        shadow.extend(call_at(&memory, &registers));
+        follow(&mut shadow, &memory, &registers);
         if !tracee.step() {
             return Some(Outcome { profile: resolver.recorder.take_profile(Header::default()), leaves });
         }
     }
 }
 
-fn call_at(memory: &ProcessMemory, registers: &Registers) -> Option<(u64, u64)> {
+/// Does to the shadow stack what the next instruction does to the real one.
+fn follow(shadow: &mut ShadowStack, memory: &ProcessMemory, registers: &Registers) {
     let code = memory.bytes(registers.pc(), 15).unwrap();
     let instruction = Decoder::with_ip(64, &code, registers.pc(), DecoderOptions::NONE).decode();
-    (instruction.mnemonic() == Mnemonic::Call).then(|| (registers.stack_pointer() - 8, instruction.next_ip()))
+    match instruction.mnemonic() {
+        Mnemonic::Call => shadow.push(instruction.next_ip()),
+        Mnemonic::Ret => assert_eq!(shadow.pop(), memory.word(registers.stack_pointer()).ok()),
+        _ => {}
+    }
 }
 
 fn leaf_kind(target: &Target, frames: &[NativeFrame]) -> String {

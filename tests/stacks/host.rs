@@ -1,0 +1,1 @@
+//! `--all`, which runs only in a guest of `cargo xtask vm`.

@@ -1,0 +1,106 @@
+//! How each profiler is run, and how its samples are counted.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use unwinder_testkit::command::{on_path, output};
+use unwinder_testkit::pythons;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Tool {
+    Unwinder,
+    /// unwinder watching another, idle process: the same timer, and a program that returns at once
+    EmptyProgram,
+    PySpyNative,
+    PySpy,
+    Austin,
+    /// With -X perf
+    PerfFp,
+    /// With -X perf_jit, through record, inject and script
+    PerfDwarf,
+    /// CPython 3.15's `profiling.sampling`, on 3.15
+    Tachyon,
+}
+
+pub struct Counts {
+    pub samples: f64,
+    /// Where the tool tells.
+    pub complete: Option<f64>,
+}
+
+impl Tool {
+    pub fn name(self) -> String {
+        clap::ValueEnum::to_possible_value(&self).expect("none is skipped").get_name().to_owned()
+    }
+
+    /// The interpreter that the target needs, and its options.
+    pub fn needs(self) -> (&'static str, &'static [&'static str]) {
+        match self {
+            Self::PerfFp => ("3.13", &["-X", "perf"]),
+            Self::PerfDwarf => ("3.13", &["-X", "perf_jit"]),
+            Self::Tachyon => ("3.15", &[]),
+            _ => ("3.13", &[]),
+        }
+    }
+
+    /// What it prints when it has begun to sample.
+    pub fn ready_line(self) -> Option<&'static str> {
+        match self {
+            Self::Unwinder | Self::EmptyProgram => Some("Recording"),
+            Self::PySpyNative | Self::PySpy => Some("Sampling process"),
+            _ => None,
+        }
+    }
+
+    /// It writes `out` in its working folder, and ends on SIGINT.
+    pub fn command(self, unwinder: &Path, pid: u32, rate: u32) -> Result<Command> {
+        let from_pypi = |program: &str| -> Result<_> {
+            Ok(pythons::get("3.13")?.with_packages("peers", &["py-spy", "austin-dist"])?.executable.with_file_name(program))
+        };
+        let (program, arguments) = match self {
+            Self::Unwinder | Self::EmptyProgram => (unwinder.into(), format!("record -r {rate} -f folded -o out --stats stats")),
+            Self::PySpyNative => (from_pypi("py-spy")?, format!("record --native -r {rate} -f raw -o out")),
+            Self::PySpy => (from_pypi("py-spy")?, format!("record -r {rate} -f raw -o out")),
+            Self::Austin => (from_pypi("austin")?, format!("--cpu -i {} -o out", 1_000_000 / rate)),
+            Self::PerfFp => (on_path("perf")?, format!("record -N -e cpu-clock -F {rate} --call-graph fp -o data")),
+            Self::PerfDwarf => (on_path("perf")?, format!("record -N -e cpu-clock -F {rate} -k 1 --call-graph dwarf,65528 -o data")),
+            Self::Tachyon => (pythons::get("3.15")?.executable, format!("-m profiling.sampling attach --mode cpu -r {rate} --collapsed -o out")),
+        };
+        let mut command = Command::new(program);
+        command.args(arguments.split(' ')).args((self != Self::Tachyon).then_some("-p")).arg(pid.to_string());
+        Ok(command)
+    }
+
+    /// What it takes to get named stacks into `out` after the recording.
+    pub fn later_steps(self) -> &'static [&'static str] {
+        match self {
+            Self::PerfFp => &["exec perf script -i data -F tid,ip,sym > out"],
+            Self::PerfDwarf => &[
+                "exec perf --buildid-dir ids inject --jit -i data -o injected",
+                "exec perf --buildid-dir ids script --max-stack 4096 -i injected -F tid,ip,sym > out",
+            ],
+            _ => &[],
+        }
+    }
+
+    pub fn counts(self, folder: &Path) -> Result<Counts> {
+        let out = || Ok::<_, anyhow::Error>(String::from_utf8_lossy(&fs::read(folder.join("out"))?).into_owned());
+        let samples = match self {
+            Self::Unwinder | Self::EmptyProgram => {
+                let stats: serde_json::Value = serde_json::from_slice(&fs::read(folder.join("stats"))?)?;
+                return Ok(Counts { samples: stats["samples"].as_f64().context("no count")?, complete: stats["complete"].as_f64() });
+            }
+            Self::PerfFp | Self::PerfDwarf => out()?.split("\n\n").filter(|sample| !sample.trim().is_empty()).count() as f64,
+            Self::Austin => {
+                let reader = pythons::get("3.13")?.with_packages("mojo", &["austin-python"])?;
+                let mut convert = Command::new(reader.executable.with_file_name("mojo2austin"));
+                output(convert.args(["out", "text"]).current_dir(folder))?;
+                fs::read_to_string(folder.join("text"))?.lines().filter(|line| line.starts_with('P')).count() as f64
+            }
+            _ => out()?.lines().filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum(),
+        };
+        Ok(Counts { samples, complete: None })
+    }
+}

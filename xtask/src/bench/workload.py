@@ -1,0 +1,80 @@
+"""The benchmark's targets. Each works until it is killed, and counts its rounds in a file."""
+
+import json
+import mmap
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+Work = Callable[[], object]
+
+
+def forever(work: Work) -> None:
+    with open(sys.argv[2], "r+b") as file:
+        rounds = memoryview(mmap.mmap(file.fileno(), 8)).cast("Q")
+    work()
+    print("ready", flush=True)
+    while True:
+        work()
+        rounds[0] += 1
+
+
+def crunch() -> None:
+    total = 0
+    for step in range(20_000):
+        total = (total * 31 + step) % 1_000_003
+
+
+def under(levels: int, call: str, work: Work) -> None:
+    """Runs `work` under that many distinct functions, each calling the next as `call` says."""
+    scope: dict[str, Any] = {"level_0": lambda _: forever(work)}
+    for level in range(1, levels + 1):
+        exec(f"def level_{level}(_): return {call.format(f'level_{level - 1}')}", scope)
+    scope[f"level_{levels}"](0)
+
+
+def with_frames(count: int, work: Work) -> None:
+    # The module, this function, `under`, the lambda, `forever` and `work` are six of them.
+    under(count - 6, "{}(0)", work)
+
+
+def numeric() -> Work:
+    import numpy
+
+    matrix = numpy.random.default_rng(1).random((200, 200))
+    return lambda: numpy.sort(numpy.exp(matrix @ matrix / 200))
+
+
+def tensors() -> Work:
+    import torch
+
+    torch.set_num_threads(1)
+    layer, batch = torch.nn.Linear(256, 256), torch.ones(64, 256)
+    return lambda: layer(batch).relu().sum().backward()
+
+
+def requests() -> Work:
+    import flask
+
+    app = flask.Flask("shop")
+    app.route("/")(lambda: json.dumps([{"id": number} for number in range(200)]))
+    client = app.test_client()
+    return lambda: client.get("/")
+
+
+sys.setrecursionlimit(5000)
+name = sys.argv[1]
+if name == "threads-200":
+    for _ in range(199):
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+if name == "idle":
+    print("ready", flush=True)
+    threading.Event().wait()
+elif name == "callbacks-150":
+    under(150, "sorted([0], key={})", crunch)
+elif name == "native-30":
+    under(24, "next(map({}, [0]))", crunch)
+else:
+    makers = {"numpy": numeric, "torch": tensors, "flask": requests}
+    with_frames(900 if name == "frames-900" else 30, makers.get(name, lambda: crunch)())
