@@ -23,16 +23,29 @@ enum Mode {
 /// With trampolines, one stands before each Python frame.
 pub fn with_trampolines<'a>(truth: &[&'a str]) -> Vec<&'a str> {
     let is_native = |name| ["sort_rows", "checksum"].contains(name);
-    truth.iter().flat_map(|name| if is_native(name) { vec![*name] } else { vec!["[trampoline]", name] }).collect()
+    truth
+        .iter()
+        .flat_map(|name| if is_native(name) { vec![*name] } else { vec!["[trampoline]", name] })
+        .collect()
 }
 
 fn assert_jit(recorded: &Recorded, python: &Python, truth: &[&str]) {
-    recorded.assert_hot(0.99, |outline| outline.strip_suffix(&["[jit]"]).unwrap_or(outline) == truth);
+    recorded
+        .assert_hot(0.99, |outline| outline.strip_suffix(&["[jit]"]).unwrap_or(outline) == truth);
     assert!(recorded.hot_share("[jit]") > 0.8, "{:#?}", recorded.hot_outlines());
-    let in_jit = || recorded.hot().filter(|stack| stack.frames.iter().any(|frame| frame == "[jit]"));
-    let is_leaf = |stack: &crate::recorded::Stack| stack.frames.last().is_some_and(|leaf| leaf == "[jit]");
-    assert!(in_jit().any(is_leaf) && !in_jit().all(is_leaf), "JIT code is met at the leaf and under helpers");
-    recorded.assert_kernel_used(if python.minor() >= 15 { "frame_pointer" } else { "jit_recovery" });
+    let in_jit =
+        || recorded.hot().filter(|stack| stack.frames.iter().any(|frame| frame == "[jit]"));
+    let is_leaf =
+        |stack: &crate::recorded::Stack| stack.frames.last().is_some_and(|leaf| leaf == "[jit]");
+    assert!(
+        in_jit().any(is_leaf) && !in_jit().all(is_leaf),
+        "JIT code is met at the leaf and under helpers"
+    );
+    recorded.assert_kernel_used(if python.minor() >= 15 {
+        "frame_pointer"
+    } else {
+        "jit_recovery"
+    });
 }
 
 fn assert_cell(python: &Python, mode: Mode) {
@@ -60,10 +73,13 @@ fn assert_cell(python: &Python, mode: Mode) {
         }
         Mode::Jit => {
             assert_jit(&with_jit("pure.py"), python, &PURE);
-            let attached = Session::new().env("PYTHON_JIT", "1").attach(&workload(python, "pure.py --wait"));
+            let attached =
+                Session::new().env("PYTHON_JIT", "1").attach(&workload(python, "pure.py --wait"));
             assert_jit(&attached, python, &PURE);
         }
-        Mode::JitAndPerf => assert_jit(&with_jit("-X perf pure.py"), python, &with_trampolines(&PURE)),
+        Mode::JitAndPerf => {
+            assert_jit(&with_jit("-X perf pure.py"), python, &with_trampolines(&PURE))
+        }
     }
 }
 
@@ -117,8 +133,17 @@ matrix! {
 fn the_parts_that_bolt_splits_off_carry_their_functions_names() {
     for build in ["3.14-bolt", "debian-bolt-relocated"] {
         let recorded = record(&python!(build), "alternation.py");
-        let frames = || recorded.hot().flat_map(|stack| &stack.frames).filter(|frame| frame.ends_with("(python)"));
-        assert_eq!(frames().find(|frame| frame.starts_with("0x") || frame.contains(['.', '/'])), None, "{build}");
+        let frames = || {
+            recorded
+                .hot()
+                .flat_map(|stack| &stack.frames)
+                .filter(|frame| frame.ends_with("(python)"))
+        };
+        assert_eq!(
+            frames().find(|frame| frame.starts_with("0x") || frame.contains(['.', '/'])),
+            None,
+            "{build}"
+        );
         assert!(frames().any(|frame| frame.starts_with("min_max")), "{build}");
     }
 }
@@ -136,13 +161,16 @@ fn as_later_version(session: &Session, python: &Python, minor: u8, damage: bool)
     let home = python.print("sys.base_prefix").unwrap();
     // Through a shell, as another test's child may still hold the new file open for writing.
     let script = format!("install renamed service && PYTHONHOME={home} exec ./service \"$@\"");
-    [vec!["sh".into(), "-c".into(), script, "sh".into()], workload(python, "pure.py").split_off(1)].concat()
+    [vec!["sh".into(), "-c".into(), script, "sh".into()], workload(python, "pure.py").split_off(1)]
+        .concat()
 }
 
 #[test]
 fn a_later_version_is_read_through_its_debug_offsets_whatever_its_file_is_called() {
     let session = Session::new();
-    session.launch(&as_later_version(&session, &python!("3.15"), 16, false)).assert_hot_stack(&PURE);
+    session
+        .launch(&as_later_version(&session, &python!("3.15"), 16, false))
+        .assert_hot_stack(&PURE);
 }
 
 #[test]

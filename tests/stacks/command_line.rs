@@ -11,7 +11,8 @@ const NOBODY: u32 = 65_534;
 
 /// The exit status and standard error of `unwinder record` with these arguments.
 fn attempt(session: &Session, arguments: &[String]) -> (i32, String) {
-    let command = [&session.wrapper[..], &[UNWINDER.to_owned(), "record".to_owned()], arguments].concat();
+    let command =
+        [&session.wrapper[..], &[UNWINDER.to_owned(), "record".to_owned()], arguments].concat();
     let output = session.command(&command).output().unwrap();
     (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
 }
@@ -26,7 +27,9 @@ fn open_to_all(session: Session) -> Session {
 }
 
 fn under_sudo() -> Session {
-    open_to_all(Session::new().env("SUDO_UID", &NOBODY.to_string()).env("SUDO_GID", &NOBODY.to_string()))
+    open_to_all(
+        Session::new().env("SUDO_UID", &NOBODY.to_string()).env("SUDO_GID", &NOBODY.to_string()),
+    )
 }
 
 #[test]
@@ -34,13 +37,23 @@ fn a_signal_ends_the_recording_and_writes_it() {
     for signal in [libc::SIGINT, libc::SIGTERM] {
         let session = Session::new();
         // The shell outlives the workload, so nothing else ends the recording.
-        let mut keeper = session.start(&[words("sh -c"), vec!["\"$@\"; echo ready; read line".into(), "sh".into()], workload(&python!("3.13"), "pure.py --wait")].concat());
+        let mut keeper = session.start(
+            &[
+                words("sh -c"),
+                vec!["\"$@\"; echo ready; read line".into(), "sh".into()],
+                workload(&python!("3.13"), "pure.py --wait"),
+            ]
+            .concat(),
+        );
         let profiler = session.watch(&format!("-p {}", keeper.child.0.id()));
         let stdout = keeper.run_until_ready();
         profiler.signal(signal);
         let recorded = session.collect(profiler, &stdout);
         recorded.assert_hot_stack(&["<module>", "run", "rank", "crunch"]);
-        assert!(recorded.stderr.starts_with("Wrote out.folded: ") && recorded.stderr.ends_with("% complete, 0 lost\n"));
+        assert!(
+            recorded.stderr.starts_with("Wrote out.folded: ")
+                && recorded.stderr.ends_with("% complete, 0 lost\n")
+        );
         keeper.run_to_end();
     }
 }
@@ -50,9 +63,21 @@ fn the_exit_status_is_the_commands() {
     let session = Session::new();
     assert_eq!(attempt(&session, &shell("-o a.folded", "exit 7")).0, 7);
     assert_eq!(attempt(&session, &shell("-o b.folded", "kill -KILL $$")).0, 137);
-    assert_eq!(attempt(&session, &shell("-o c.folded -d 200ms", "trap 'exit 9' TERM; while :; do :; done")).0, 9);
-    assert_eq!(attempt(&session, &shell("-o d.folded", "kill -TERM $PPID; while :; do :; done")).0, 143);
-    assert!(["a", "b", "c", "d"].iter().all(|name| session.path(&format!("{name}.folded")).exists()));
+    assert_eq!(
+        attempt(
+            &session,
+            &shell("-o c.folded -d 200ms", "trap 'exit 9' TERM; while :; do :; done")
+        )
+        .0,
+        9
+    );
+    assert_eq!(
+        attempt(&session, &shell("-o d.folded", "kill -TERM $PPID; while :; do :; done")).0,
+        143
+    );
+    assert!(
+        ["a", "b", "c", "d"].iter().all(|name| session.path(&format!("{name}.folded")).exists())
+    );
 }
 
 #[test]
@@ -83,27 +108,46 @@ fn missing_privileges_are_refused_with_the_remedy() {
     let mut session = Session::new();
     session.wrapper = words("setpriv --bounding-set -all");
     let (status, stderr) = attempt(&session, &words("-- touch ran"));
-    assert!(status == 125 && stderr.contains("sudo") && !session.path("ran").exists(), "{status}: {stderr}");
+    assert!(
+        status == 125 && stderr.contains("sudo") && !session.path("ran").exists(),
+        "{status}: {stderr}"
+    );
 }
 
 #[test]
 fn the_documented_capabilities_are_enough() {
     let mut session = Session::new();
-    session.wrapper = words("setpriv --bounding-set -all,+bpf,+perfmon,+sys_ptrace,+dac_read_search,+syslog");
+    session.wrapper =
+        words("setpriv --bounding-set -all,+bpf,+perfmon,+sys_ptrace,+dac_read_search,+syslog");
     let recorded = session.launch(&workload(&python!("3.13"), "native_case.py system_call"));
-    recorded.listing(&["do_syscall_64"]).assert_hot_stack(&["<module>", "run", "work", "system_call", "do_syscall_64"]);
+    recorded.listing(&["do_syscall_64"]).assert_hot_stack(&[
+        "<module>",
+        "run",
+        "work",
+        "system_call",
+        "do_syscall_64",
+    ]);
 }
 
 #[test]
 fn under_sudo_the_command_and_the_outputs_are_the_callers() {
     for (flag, user) in [("", NOBODY), ("--as-root", 0)] {
         let session = under_sudo();
-        let (status, stderr) = attempt(&session, &shell(&format!("-o out.svg --stats stats.json {flag}"), "id -G > groups"));
+        let (status, stderr) = attempt(
+            &session,
+            &shell(&format!("-o out.svg --stats stats.json {flag}"), "id -G > groups"),
+        );
         assert_eq!(status, 0, "{stderr}");
         for name in ["groups", "out.svg", "stats.json"] {
             assert_eq!(session.path(name).metadata().unwrap().uid(), user, "{name}");
         }
-        assert_eq!(fs::read_to_string(session.path("groups")).unwrap().split_whitespace().any(|group| group == "0"), user == 0);
+        assert_eq!(
+            fs::read_to_string(session.path("groups"))
+                .unwrap()
+                .split_whitespace()
+                .any(|group| group == "0"),
+            user == 0
+        );
     }
 }
 
@@ -120,25 +164,46 @@ for name in 'open.py', 'secret.py':
     fs::write(session.path("open.py"), "anyone_may_read_this\n").unwrap();
     fs::write(session.path("secret.py"), "only_root_may_read_this\n").unwrap();
     fs::set_permissions(session.path("secret.py"), fs::Permissions::from_mode(0o640)).unwrap();
-    let command = [words("-o out.html --"), python!("3.13").words(), vec!["-c".into(), program.into()]].concat();
+    let command =
+        [words("-o out.html --"), python!("3.13").words(), vec!["-c".into(), program.into()]]
+            .concat();
     assert_eq!(attempt(&session, &command).0, 0);
     let page = fs::read_to_string(session.path("out.html")).unwrap();
-    assert!(page.contains("secret.py") && page.contains("anyone_may_read_this") && !page.contains("only_root_may_read_this"));
+    assert!(
+        page.contains("secret.py")
+            && page.contains("anyone_may_read_this")
+            && !page.contains("only_root_may_read_this")
+    );
 }
 
 #[test]
 fn a_terminal_gets_a_live_line() {
     let session = Session::new().env("HOT_SECONDS", "1.2");
-    let line = format!("{UNWINDER} record -o out.svg -- {}", workload(&python!("3.13"), "pure.py").join(" "));
-    let screen = output(session.command(&words("script --quiet --return /dev/null --command")).arg(line)).unwrap();
-    let live = screen.split('\r').find(|line| line.contains(" s: ")).unwrap_or_else(|| panic!("{screen:?}"));
-    assert!(live.contains(" samples, ") && live.contains("% complete") && screen.contains("Wrote out.svg: "), "{screen:?}");
+    let line = format!(
+        "{UNWINDER} record -o out.svg -- {}",
+        workload(&python!("3.13"), "pure.py").join(" ")
+    );
+    let screen =
+        output(session.command(&words("script --quiet --return /dev/null --command")).arg(line))
+            .unwrap();
+    let live = screen
+        .split('\r')
+        .find(|line| line.contains(" s: "))
+        .unwrap_or_else(|| panic!("{screen:?}"));
+    assert!(
+        live.contains(" samples, ")
+            && live.contains("% complete")
+            && screen.contains("Wrote out.svg: "),
+        "{screen:?}"
+    );
 }
 
 #[test]
 fn the_kernel_programs_log_can_be_turned_on() {
     let session = Session::new().env("UNWINDER_LOG", "unwinder_ebpf=debug");
-    assert!(session.launch(&workload(&python!("3.13"), "pure.py")).stderr.contains("has no rule at"));
+    assert!(
+        session.launch(&workload(&python!("3.13"), "pure.py")).stderr.contains("has no rule at")
+    );
 }
 
 #[test]

@@ -29,14 +29,19 @@ fn in_container(python: &Python, namespaces: &str, line: &str) -> Vec<String> {
 fn a_target_in_its_own_namespaces_on_overlayfs() {
     for namespaces in ["", "--user --map-root-user"] {
         let python = python!("3.13");
-        Session::new().launch(&in_container(&python, namespaces, "callback.py")).assert_hot_stack(&CALLBACK);
-        Session::new().attach(&in_container(&python, namespaces, "callback.py --wait")).assert_hot_stack(&CALLBACK);
+        Session::new()
+            .launch(&in_container(&python, namespaces, "callback.py"))
+            .assert_hot_stack(&CALLBACK);
+        Session::new()
+            .attach(&in_container(&python, namespaces, "callback.py --wait"))
+            .assert_hot_stack(&CALLBACK);
     }
 }
 
 #[test]
 fn a_perf_map_is_found_under_the_targets_own_root_and_pid() {
-    let recorded = Session::new().launch(&in_container(&python!("3.13"), "", "generated_code.py perf-map"));
+    let recorded =
+        Session::new().launch(&in_container(&python!("3.13"), "", "generated_code.py perf-map"));
     recorded.assert_hot_stack(&["<module>", "run", "work", "mapped", "checksum"]);
 }
 
@@ -47,7 +52,9 @@ fn two_different_interpreters_at_one_path() {
     let second = session.start(&in_container(&python!("3.14"), "", "pure.py --wait"));
     let profiler = session.watch(&format!("-p {} -p {}", first.child.0.id(), second.child.0.id()));
     let stdout = first.run_to_end() + &second.run_to_end();
-    session.collect(profiler, &stdout).assert_hot_stacks(&[&CALLBACK, &["<module>", "run", "rank", "crunch"]]);
+    session
+        .collect(profiler, &stdout)
+        .assert_hot_stacks(&[&CALLBACK, &["<module>", "run", "rank", "crunch"]]);
 }
 
 #[test]
@@ -62,7 +69,8 @@ fn the_profiler_in_a_pid_namespace_reports_the_pids_that_it_sees() {
 #[test]
 fn a_library_that_was_deleted_or_replaced_or_never_had_a_path() {
     for how in ["deleted", "replaced", "memfd"] {
-        let recorded = Session::new().attach(&workload(&python!("3.13"), &format!("vanishing_library.py {how}")));
+        let recorded = Session::new()
+            .attach(&workload(&python!("3.13"), &format!("vanishing_library.py {how}")));
         recorded.assert_hot_stack(&["<module>", "run", "work", "first_outer", "first_inner"]);
     }
 }
@@ -72,7 +80,8 @@ fn an_interpreter_that_was_deleted() {
     let (session, python) = (Session::new(), python!("3.14-stripped"));
     let mut command = workload(&python, "pure.py --wait");
     let copy = session.path("python").display().to_string();
-    unwinder_testkit::command::output(session.command(&words("cp")).arg(&command[2]).arg(&copy)).unwrap();
+    unwinder_testkit::command::output(session.command(&words("cp")).arg(&command[2]).arg(&copy))
+        .unwrap();
     command[2] = copy.clone();
     let target = session.start(&command);
     std::fs::remove_file(copy).unwrap();

@@ -24,15 +24,22 @@ fn assert_case(native: &[&str]) {
 /// Samples fall in each of the frames from the `first` on.
 #[track_caller]
 fn assert_spread(recorded: &Recorded, native: &[&str], first: usize) {
-    recorded.assert_hot(0.99, |outline| (first..=native.len()).any(|depth| outline == under_work(&native[..depth])));
-    assert!(recorded.hot_outlines().contains_key(&under_work(native).into_iter().map(str::to_owned).collect::<Vec<_>>()));
+    recorded.assert_hot(0.99, |outline| {
+        (first..=native.len()).any(|depth| outline == under_work(&native[..depth]))
+    });
+    assert!(
+        recorded
+            .hot_outlines()
+            .contains_key(&under_work(native).into_iter().map(str::to_owned).collect::<Vec<_>>())
+    );
 }
 
 #[test]
 fn every_frame_from_the_entry_point_to_the_leaf_is_in_its_place() {
     let recorded = record(&python!("3.13"), "callback.py");
     let commonest = recorded.hot().max_by_key(|stack| stack.count).unwrap();
-    let names: Vec<_> = commonest.frames.iter().map(|frame| frame.split(" (").next().unwrap()).collect();
+    let names: Vec<_> =
+        commonest.frames.iter().map(|frame| frame.split(" (").next().unwrap()).collect();
     let eval = "_PyEval_EvalFrameDefault";
     let runs: [&[&str]; 4] = [
         &["Py_BytesMain", "Py_RunMain"],
@@ -42,13 +49,17 @@ fn every_frame_from_the_entry_point_to_the_leaf_is_in_its_place() {
     ];
     let places = runs.map(|run| names.windows(run.len()).position(|window| window == run));
     assert!(places.iter().all(Option::is_some) && places.is_sorted(), "{names:?}");
-    assert_eq!((names[0], &names[names.len() - 2..]), ("_start", &["ffi_call_unix64", "checksum"][..]));
+    assert_eq!(
+        (names[0], &names[names.len() - 2..]),
+        ("_start", &["ffi_call_unix64", "checksum"][..])
+    );
 }
 
 #[test]
 fn plt_stubs() {
     let Some(recorded) = case(Session::new(), "through_plt") else { return };
-    let (caller, stub, callee) = (["through_plt"], ["through_plt", "tiny@plt"], ["through_plt", "tiny"]);
+    let (caller, stub, callee) =
+        (["through_plt"], ["through_plt", "tiny@plt"], ["through_plt", "tiny"]);
     let truths = [under_work(&caller), under_work(&stub), under_work(&callee)];
     recorded.assert_hot(0.99, |outline| truths.iter().any(|truth| outline == truth));
     assert!(recorded.hot_share("tiny@plt") > 0.0);
@@ -56,18 +67,27 @@ fn plt_stubs() {
 
 #[test]
 fn lazy_binding() {
-    let Some(recorded) = case(Session::new().env("LD_BIND_NOT", "1"), "lazy_binding") else { return };
+    let Some(recorded) = case(Session::new().env("LD_BIND_NOT", "1"), "lazy_binding") else {
+        return;
+    };
     let truth = under_work(&["lazy_binding", "calls_lazily"]);
     // The stub, or the head of the PLT, which has no name.
-    let is_stub = |rest: &[&str]| matches!(rest, [stub] if *stub == "rand@plt" || stub.starts_with("0x"));
-    recorded.assert_hot(0.99, |outline| outline.strip_prefix(&truth[..]).is_some_and(|rest| rest.is_empty() || is_stub(rest)));
+    let is_stub =
+        |rest: &[&str]| matches!(rest, [stub] if *stub == "rand@plt" || stub.starts_with("0x"));
+    recorded.assert_hot(0.99, |outline| {
+        outline.strip_prefix(&truth[..]).is_some_and(|rest| rest.is_empty() || is_stub(rest))
+    });
     assert!(recorded.hot_share("(ld-linux") > 0.5);
 }
 
 #[test]
 fn the_vdso() {
     let Some(recorded) = case(Session::new(), "read_clock") else { return };
-    assert_spread(&recorded, &["read_clock", "clock_gettime@plt"][..1 + usize::from(recorded.hot_share("@plt") > 0.0)], 1);
+    assert_spread(
+        &recorded,
+        &["read_clock", "clock_gettime@plt"][..1 + usize::from(recorded.hot_share("@plt") > 0.0)],
+        1,
+    );
     assert!(recorded.hot_share("([vdso])") > 0.5);
 }
 
@@ -75,7 +95,13 @@ fn the_vdso() {
 fn signal_handlers() {
     for function in ["in_signal_handler", "on_signal_stack"] {
         let Some(recorded) = case(Session::new().env("HOT_SECONDS", "1"), function) else { return };
-        recorded.assert_hot_stack(&under_work(&[function, "handle", "interrupted", "on_signal", "checksum"]));
+        recorded.assert_hot_stack(&under_work(&[
+            function,
+            "handle",
+            "interrupted",
+            "on_signal",
+            "checksum",
+        ]));
     }
 }
 
@@ -103,13 +129,19 @@ fn prologues_and_epilogues() {
 #[test]
 fn inside_a_system_call() {
     let Some(recorded) = case(Session::new(), "system_call") else { return };
-    recorded.listing(&["do_syscall_64"]).assert_hot_stack(&under_work(&["system_call", "do_syscall_64"]));
+    recorded
+        .listing(&["do_syscall_64"])
+        .assert_hot_stack(&under_work(&["system_call", "do_syscall_64"]));
 }
 
 #[test]
 fn inside_a_page_fault() {
     let Some(recorded) = case(Session::new(), "page_faults") else { return };
-    assert_spread(&recorded.listing(&["asm_exc_page_fault"]), &["page_faults", "asm_exc_page_fault"], 1);
+    assert_spread(
+        &recorded.listing(&["asm_exc_page_fault"]),
+        &["page_faults", "asm_exc_page_fault"],
+        1,
+    );
 }
 
 #[test]
@@ -141,7 +173,13 @@ fn assembly_that_tells_nothing_keeps_its_leaf_and_the_python_stack_and_is_marked
     // On 3.15 the frame pointer would lead somewhere, past the caller.
     for version in ["3.13", "3.15"] {
         let recorded = record(&python!(version), "native_case.py underivable");
-        recorded.assert_hot_stack(&["[incomplete: no-unwind-info]", "<module>", "run", "work", "underivable"]);
+        recorded.assert_hot_stack(&[
+            "[incomplete: no-unwind-info]",
+            "<module>",
+            "run",
+            "work",
+            "underivable",
+        ]);
         assert!(recorded.stderr.contains("Add CFI"), "{}", recorded.stderr);
     }
 }
@@ -157,10 +195,18 @@ fn libraries_that_take_turns_at_one_address_never_get_each_others_rules() {
 
 #[test]
 fn frame_pointers_and_tables_agree_where_there_are_both() {
-    for (method, steps, unused) in [("fp", "frame_pointer", "dwarf"), ("dwarf", "dwarf", "frame_pointer")] {
-        let recorded = Session::new().options(&format!("--unwind {method}")).launch(&workload(&python!("3.15"), "pure.py"));
+    for (method, steps, unused) in
+        [("fp", "frame_pointer", "dwarf"), ("dwarf", "dwarf", "frame_pointer")]
+    {
+        let recorded = Session::new()
+            .options(&format!("--unwind {method}"))
+            .launch(&workload(&python!("3.15"), "pure.py"));
         // A helper's first and last instructions have no frame.
-        let recorded = if method == "fp" { recorded.hiding("[incomplete: no-frame-pointer]") } else { recorded };
+        let recorded = if method == "fp" {
+            recorded.hiding("[incomplete: no-frame-pointer]")
+        } else {
+            recorded
+        };
         recorded.assert_hot_stack(&["<module>", "run", "rank", "crunch"]);
         assert!(recorded.hot_share("[incomplete") < 0.5);
         recorded.assert_kernel_used(steps);
@@ -170,15 +216,29 @@ fn frame_pointers_and_tables_agree_where_there_are_both() {
 
 #[test]
 fn frame_pointers_alone_invent_nothing_where_there_are_none() {
-    let recorded = Session::new().options("--unwind fp").launch(&workload(&python!("3.13"), "callback.py"));
-    recorded.assert_hot_stack(&["[incomplete: no-frame-pointer]", "<module>", "run", "main", "compare", "checksum"]);
+    let recorded =
+        Session::new().options("--unwind fp").launch(&workload(&python!("3.13"), "callback.py"));
+    recorded.assert_hot_stack(&[
+        "[incomplete: no-frame-pointer]",
+        "<module>",
+        "run",
+        "main",
+        "compare",
+        "checksum",
+    ]);
 }
 
 #[test]
 fn once_the_code_has_been_seen_the_kernel_finishes_the_samples() {
-    let recorded = Session::new().env("HOT_SECONDS", "3").attach(&workload(&python!("3.13"), "pure.py --wait"));
+    let recorded = Session::new()
+        .env("HOT_SECONDS", "3")
+        .attach(&workload(&python!("3.13"), "pure.py --wait"));
     recorded.assert_hot_stack(&["<module>", "run", "rank", "crunch"]);
     // The interpreter's exit runs new code too.
     let at_exit = recorded.stat("/samples") - recorded.hot().map(|stack| stack.count).sum::<u64>();
-    assert!(recorded.stat("/finished_in_agent") <= at_exit + recorded.stat("/samples") / 100, "{}", recorded.stats);
+    assert!(
+        recorded.stat("/finished_in_agent") <= at_exit + recorded.stat("/samples") / 100,
+        "{}",
+        recorded.stats
+    );
 }

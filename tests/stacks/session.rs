@@ -19,7 +19,13 @@ pub fn words(text: &str) -> Vec<String> {
 
 /// The words that run `line`: interpreter options, a workload's file name, and its arguments.
 pub fn workload(python: &Python, line: &str) -> Vec<String> {
-    let locate = |word: String| if word.ends_with(".py") { checkout("tests/workloads").join(word).display().to_string() } else { word };
+    let locate = |word: String| {
+        if word.ends_with(".py") {
+            checkout("tests/workloads").join(word).display().to_string()
+        } else {
+            word
+        }
+    };
     [python.words(), words(line).into_iter().map(locate).collect()].concat()
 }
 
@@ -40,7 +46,14 @@ pub struct Session {
 impl Session {
     pub fn new() -> Self {
         let native = native::libraries().expect("the C libraries build").display().to_string();
-        let session = Self { folder: TempDir::new().unwrap(), wrapper: Vec::new(), options: Vec::new(), variables: Vec::new(), rate: 997.0, stolen_before: stolen_seconds() };
+        let session = Self {
+            folder: TempDir::new().unwrap(),
+            wrapper: Vec::new(),
+            options: Vec::new(),
+            variables: Vec::new(),
+            rate: 997.0,
+            stolen_before: stolen_seconds(),
+        };
         let folder = session.folder.path().display().to_string();
         let session = session.env("NATIVE", &native).env("PYTHONDONTWRITEBYTECODE", "1");
         session.env("OPENBLAS_NUM_THREADS", "1").env("JITDUMPDIR", &folder)
@@ -67,24 +80,37 @@ impl Session {
 
     pub fn command(&self, words: &[String]) -> Command {
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).current_dir(&self.folder).env_remove("SUDO_UID").envs(self.variables.iter().cloned());
+        command
+            .args(&words[1..])
+            .current_dir(&self.folder)
+            .env_remove("SUDO_UID")
+            .envs(self.variables.iter().cloned());
         command
     }
 
     fn profiler(&self, target: &[String]) -> Command {
-        let own = format!("record -o out.folded --stats stats.json --frames all --by process,thread -r {}", self.rate);
-        self.command(&[&self.wrapper[..], &[UNWINDER.to_owned()], &words(&own), &self.options, target].concat())
+        let own = format!(
+            "record -o out.folded --stats stats.json --frames all --by process,thread -r {}",
+            self.rate
+        );
+        self.command(
+            &[&self.wrapper[..], &[UNWINDER.to_owned()], &words(&own), &self.options, target]
+                .concat(),
+        )
     }
 
     pub fn launch(&self, command: &[String]) -> Recorded {
-        let output = self.profiler(&[&words("--"), command].concat()).stdin(Stdio::null()).output().unwrap();
+        let output =
+            self.profiler(&[&words("--"), command].concat()).stdin(Stdio::null()).output().unwrap();
         let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
         self.read(output, &stdout)
     }
 
     /// Starts a program, and waits until it says `ready`.
     pub fn start(&self, command: &[String]) -> Waiting {
-        let mut child = Running(self.command(command).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let mut child = Running(
+            self.command(command).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap(),
+        );
         let mut stdout = BufReader::new(child.0.stdout.take().unwrap());
         let mut line = String::new();
         stdout.read_line(&mut line).unwrap();
@@ -94,11 +120,16 @@ impl Session {
 
     /// Starts the profiler on a running target, and waits until it samples.
     pub fn watch(&self, target: &str) -> Running {
-        let mut profiler = Running(self.profiler(&words(target)).stderr(Stdio::piped()).spawn().unwrap());
+        let mut profiler =
+            Running(self.profiler(&words(target)).stderr(Stdio::piped()).spawn().unwrap());
         let mut stderr = BufReader::with_capacity(1, profiler.0.stderr.take().unwrap());
         let mut line = String::new();
         stderr.read_line(&mut line).unwrap();
-        assert!(line.starts_with("Recording"), "{line}{}", std::io::read_to_string(stderr).unwrap());
+        assert!(
+            line.starts_with("Recording"),
+            "{line}{}",
+            std::io::read_to_string(stderr).unwrap()
+        );
         profiler.0.stderr = Some(stderr.into_inner());
         profiler
     }
@@ -121,9 +152,15 @@ impl Session {
     fn read(&self, output: Output, stdout: &str) -> Recorded {
         let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
         assert!(output.status.success(), "{}: {stderr}", output.status);
-        let seconds: f64 = stdout.lines().filter_map(|line| line.strip_prefix("cpu ")?.parse::<f64>().ok()).sum();
+        let seconds: f64 =
+            stdout.lines().filter_map(|line| line.strip_prefix("cpu ")?.parse::<f64>().ok()).sum();
         let stats = serde_json::from_slice(&fs::read(self.path("stats.json")).unwrap()).unwrap();
-        let mut recorded = Recorded::new(&fs::read_to_string(self.path("out.folded")).unwrap(), stats, stderr, seconds * self.rate);
+        let mut recorded = Recorded::new(
+            &fs::read_to_string(self.path("out.folded")).unwrap(),
+            stats,
+            stderr,
+            seconds * self.rate,
+        );
         recorded.stolen_periods = (stolen_seconds() - self.stolen_before) * self.rate;
         // CPython leaves these in /tmp whatever it is told.
         for pid in recorded.pids().into_iter().filter(|_| self.wrapper.is_empty()) {

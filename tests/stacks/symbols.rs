@@ -24,21 +24,29 @@ fn allocating(name: &str) -> [&str; 6] {
 
 #[test]
 fn a_function_without_a_symbol_is_named_by_its_start() {
-    let symbols = output(Session::new().command(&words("nm")).arg(native::libraries().unwrap().join("libcases.so"))).unwrap();
+    let symbols = output(
+        Session::new().command(&words("nm")).arg(native::libraries().unwrap().join("libcases.so")),
+    )
+    .unwrap();
     let address = symbols.lines().find_map(|line| line.strip_suffix(" t allocating")).unwrap();
     let name = format!("0x{}", address.trim_start_matches('0'));
     let foreign_link = "objcopy --remove-section .note.gnu.build-id --add-gnu-debuglink cases.debug libcases.so && echo >> cases.debug";
     for script in ["true", foreign_link] {
-        stripped(script).launch(&workload(&python!("3.13"), "native_case.py with_alloca")).assert_hot_stack(&allocating(&name));
+        stripped(script)
+            .launch(&workload(&python!("3.13"), "native_case.py with_alloca"))
+            .assert_hot_stack(&allocating(&name));
     }
 }
 
 #[test]
 fn a_separate_debug_file_is_found_by_link_and_by_build_id() {
-    let by_link = "objcopy --remove-section .note.gnu.build-id --add-gnu-debuglink cases.debug libcases.so";
+    let by_link =
+        "objcopy --remove-section .note.gnu.build-id --add-gnu-debuglink cases.debug libcases.so";
     let by_id = "id=$(readelf -n libcases.so | sed -n 's/.*Build ID: \\(..\\)/\\1\\//p') && install -D cases.debug debug/.build-id/$id.debug";
     for script in [by_link, by_id] {
-        stripped(script).launch(&workload(&python!("3.13"), "native_case.py with_alloca")).assert_hot_stack(&allocating("allocating"));
+        stripped(script)
+            .launch(&workload(&python!("3.13"), "native_case.py with_alloca"))
+            .assert_hot_stack(&allocating("allocating"));
     }
 }
 
@@ -46,7 +54,9 @@ fn a_separate_debug_file_is_found_by_link_and_by_build_id() {
 fn native_lines_expand_inlined_calls() {
     let source = fs::read_to_string(checkout("tests/workloads/native/cases.c")).unwrap();
     let line = |comment: &str| source.lines().position(|line| line.contains(comment)).unwrap() + 1;
-    let recorded = Session::new().options("--native-lines").launch(&workload(&python!("3.13"), "native_case.py with_inlined_call"));
+    let recorded = Session::new()
+        .options("--native-lines")
+        .launch(&workload(&python!("3.13"), "native_case.py with_inlined_call"));
     let outer = format!("with_inlined_call (libcases.so cases.c:{})", line("the outer call"));
     let inner = format!("inlined (libcases.so cases.c:{})_[i]", line("the inlined call"));
     let commonest = recorded.hot().max_by_key(|stack| stack.count).unwrap();
@@ -58,5 +68,7 @@ fn native_lines_expand_inlined_calls() {
 fn a_library_with_garbage_for_unwind_tables_keeps_the_python_stack() {
     let garbage = "objcopy --dump-section .eh_frame=table libcases.so && tr '\\1-\\77' '\\101-\\177' < table > garbage && objcopy --update-section .eh_frame=garbage libcases.so";
     let recorded = stripped(garbage).launch(&workload(&python!("3.13"), "native_case.py checksum"));
-    recorded.hiding("[incomplete: no-unwind-info]").assert_hot_stack(&["<module>", "run", "work", "checksum"]);
+    recorded
+        .hiding("[incomplete: no-unwind-info]")
+        .assert_hot_stack(&["<module>", "run", "work", "checksum"]);
 }

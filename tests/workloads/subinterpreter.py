@@ -1,7 +1,8 @@
 """One thread runs code in a second interpreter, and has a thread state in each."""
 
-import _interpreters
 import os
+
+import _interpreters
 
 INNER = f"""
 import sys

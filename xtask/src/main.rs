@@ -46,5 +46,7 @@ fn main() -> ExitCode {
         Verb::Host(verb) => verb.run(),
         Verb::Continuous(verb) => verb.run(),
     };
-    outcome.map_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    outcome
+        .map_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -52,7 +52,8 @@ impl Meter {
     /// The megabytes of BPF maps that are mapped into it, and so count as resident too.
     pub fn mapped_bpf_megabytes(self) -> Result<f64> {
         let maps = fs::read_to_string(self.proc("smaps"))?;
-        let resident = maps.split("anon_inode:bpf-map").skip(1).filter_map(|map| number_after(map, "Rss:"));
+        let resident =
+            maps.split("anon_inode:bpf-map").skip(1).filter_map(|map| number_after(map, "Rss:"));
         Ok(resident.sum::<f64>() * 1024.0 / 1e6)
     }
 
@@ -71,7 +72,11 @@ pub fn time_bpf_programs() -> Result<OwnedFd> {
     let run_time = 0_u32;
     // SAFETY: this command reads only the four bytes that it is given.
     let file = unsafe { libc::syscall(libc::SYS_bpf, BPF_ENABLE_STATS, &run_time, 4_usize) };
-    ensure!(file >= 0, "cannot time BPF programs; run as root: {}", std::io::Error::last_os_error());
+    ensure!(
+        file >= 0,
+        "cannot time BPF programs; run as root: {}",
+        std::io::Error::last_os_error()
+    );
     // SAFETY: the call returned a new descriptor, which nothing else owns.
     Ok(unsafe { OwnedFd::from_raw_fd(file as i32) })
 }

@@ -34,12 +34,24 @@ pub fn main(args: Args) -> Result<()> {
     // SAFETY: the call has no preconditions.
     let is_root = unsafe { libc::geteuid() } == 0;
     if !is_root {
-        ensure!(unwinder_testkit::command::on_path("sudo").is_ok(), "the tests load BPF programs: run them as root");
+        ensure!(
+            unwinder_testkit::command::on_path("sudo").is_ok(),
+            "the tests load BPF programs: run them as root"
+        );
         // The build stays the user's own, and only the tests run as root.
         let (path, cache) = (std::env::var("PATH")?, unwinder_testkit::cache::root());
-        let runner = ["sudo", "--preserve-env", "env", "-u", "SUDO_UID", &format!("PATH={path}"), &format!("UNWINDER_CACHE={}", cache.join("root").display())];
+        let runner = [
+            "sudo",
+            "--preserve-env",
+            "env",
+            "-u",
+            "SUDO_UID",
+            &format!("PATH={path}"),
+            &format!("UNWINDER_CACHE={}", cache.join("root").display()),
+        ];
         std::fs::create_dir_all(&cache)?;
-        test.arg("--config").arg(format!("target.'cfg(unix)'.runner={}", serde_json::to_string(&runner)?));
+        test.arg("--config")
+            .arg(format!("target.'cfg(unix)'.runner={}", serde_json::to_string(&runner)?));
     }
     let outcome = run(test.arg("--").args(args.filters));
     for line in std::fs::read_to_string(skips).unwrap_or_default().lines() {

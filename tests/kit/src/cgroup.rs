@@ -16,8 +16,13 @@ impl Cgroup {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let mounts = fs::read_to_string("/proc/self/mounts")?;
         let mut mounts = mounts.lines().map(|line| line.split(' ').collect::<Vec<_>>());
-        let mount = mounts.find(|fields| fields[2] == "cgroup2").context("cgroup v2 is not mounted")?;
-        let name = format!("unwinder-test-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let mount =
+            mounts.find(|fields| fields[2] == "cgroup2").context("cgroup v2 is not mounted")?;
+        let name = format!(
+            "unwinder-test-{}-{}",
+            std::process::id(),
+            COUNT.fetch_add(1, Ordering::Relaxed)
+        );
         Self::at(PathBuf::from(mount[1]).join(name))
     }
 
@@ -40,7 +45,9 @@ impl Cgroup {
 impl Drop for Cgroup {
     fn drop(&mut self) {
         let _ = fs::write(self.folder.join("cgroup.kill"), "1");
-        while fs::read_to_string(self.folder.join("cgroup.events")).is_ok_and(|events| events.contains("populated 1")) {
+        while fs::read_to_string(self.folder.join("cgroup.events"))
+            .is_ok_and(|events| events.contains("populated 1"))
+        {
             std::thread::yield_now();
         }
         let _ = fs::remove_dir(&self.folder);

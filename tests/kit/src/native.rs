@@ -23,7 +23,10 @@ const BUILDS: [&str; 6] = [
 
 /// The folder that holds them, beside their sources.
 pub fn libraries() -> Result<PathBuf> {
-    let mut sources: Vec<_> = fs::read_dir(checkout("tests/workloads/native"))?.flatten().map(|entry| entry.path()).collect();
+    let mut sources: Vec<_> = fs::read_dir(checkout("tests/workloads/native"))?
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     sources.sort();
     let mut recipe = DefaultHasher::new();
     (FLAGS, BUILDS, sources.iter().map(fs::read).collect::<Result<Vec<_>, _>>()?).hash(&mut recipe);
@@ -33,7 +36,12 @@ pub fn libraries() -> Result<PathBuf> {
             fs::copy(source, folder.join(source.file_name().unwrap_or_default()))?;
         }
         for build in BUILDS {
-            output(Command::new("cc").current_dir(folder).args(FLAGS.split_whitespace()).args(build.split(' ')))?;
+            output(
+                Command::new("cc")
+                    .current_dir(folder)
+                    .args(FLAGS.split_whitespace())
+                    .args(build.split(' ')),
+            )?;
         }
         Ok(())
     })

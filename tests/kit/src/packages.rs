@@ -87,8 +87,10 @@ pub fn musl_compiler() -> Result<PathBuf> {
             specs.replace("/lib/ld-musl-x86_64.so.1", &loader.to_string_lossy()),
         )?;
         let search = format!("-L{}", loader.with_file_name("").display());
-        let script =
-            format!("#!/bin/sh\n[ \"$1\" = --print-multiarch ] && exec echo x86_64-linux-musl\nexec gcc {search} \"$@\" -specs {}/specs\n", folder.display());
+        let script = format!(
+            "#!/bin/sh\n[ \"$1\" = --print-multiarch ] && exec echo x86_64-linux-musl\nexec gcc {search} \"$@\" -specs {}/specs\n",
+            folder.display()
+        );
         fs::write(folder.join("cc"), script)?;
         Ok(fs::set_permissions(
             folder.join("cc"),

@@ -37,7 +37,10 @@ impl Host for Literal {
 
 impl Literal {
     fn with(rules: &[(u64, Rule)]) -> Self {
-        Self { rules: rules.iter().copied().chain([(ROOT, Rule::of(Kind::Outermost))]).collect(), ..Self::default() }
+        Self {
+            rules: rules.iter().copied().chain([(ROOT, Rule::of(Kind::Outermost))]).collect(),
+            ..Self::default()
+        }
     }
 
     /// The functions on the stack, from a leaf at 0x1000.
@@ -71,21 +74,37 @@ fn a_frame_pointer_that_a_callee_saved_leads_through_its_caller() {
 #[test]
 fn a_step_down_the_stack_ends_the_walk() {
     let mut host = Literal::with(&[(0x1000, Rule::FRAME_POINTER)]);
-    assert_eq!(host.walk(&Image::default(), 0x7_0100, 0x7_0000), (vec![0x1000], Stop::BadStackPointer));
+    assert_eq!(
+        host.walk(&Image::default(), 0x7_0100, 0x7_0000),
+        (vec![0x1000], Stop::BadStackPointer)
+    );
 }
 
 /// A tail-calling interpreter calls JIT code from a handler, under the frame that holds the marker.
 #[test]
 fn jit_code_is_left_by_its_anchor_whatever_the_frame_pointer_holds() {
-    let (handler, eval) = (from_stack_pointer(32), Rule { needs_proof: false, ..Rule::FRAME_POINTER });
-    let mut host = Literal::with(&[(0x1000, Rule::of(Kind::Jit)), (0x2000, handler), (0x3000, eval)]);
+    let (handler, eval) =
+        (from_stack_pointer(32), Rule { needs_proof: false, ..Rule::FRAME_POINTER });
+    let mut host =
+        Literal::with(&[(0x1000, Rule::of(Kind::Jit)), (0x2000, handler), (0x3000, eval)]);
     host.marker = Some(0x7_0200);
-    host.anchor = Anchor { return_address: 0x2010, slot_below_marker: 0x180, frame_pointer_from_marker: 0xa0 };
+    host.anchor = Anchor {
+        return_address: 0x2010,
+        slot_below_marker: 0x180,
+        frame_pointer_from_marker: 0xa0,
+    };
     let mut memory = Image::default();
     memory.words(0x7_0080, &[0x2010, 0, 0, 0, 0x3010]);
     memory.words(0x7_02a0, &[0, ROOT + 8]);
-    assert_eq!(host.walk(&memory, 0x7_0000, 0x7_02a0), (vec![0x1000, 0x2000, 0x3000, ROOT], Stop::Root));
-    assert_eq!(host.walk(&memory, 0x6_f000, 0), (vec![], Stop::Cold), "too far to be the JIT's frame");
+    assert_eq!(
+        host.walk(&memory, 0x7_0000, 0x7_02a0),
+        (vec![0x1000, 0x2000, 0x3000, ROOT], Stop::Root)
+    );
+    assert_eq!(
+        host.walk(&memory, 0x6_f000, 0),
+        (vec![], Stop::Cold),
+        "too far to be the JIT's frame"
+    );
     memory.words(0x7_0080, &[0x2020]);
     assert_eq!(host.walk(&memory, 0x7_0000, 0), (vec![], Stop::Cold), "another call");
 }
@@ -96,8 +115,10 @@ fn on_any_memory_with_any_rules_the_walk_ends_and_never_moves_down() {
     for seed in 0..20_000 {
         let random = |index: u64, salt| mix(mix(seed, index), salt) >> 8;
         let rule = |index| Rule {
-            kind: [Kind::Offset, Kind::Offset, Kind::Indirect, Kind::Plt, Kind::Jit][random(index, 1) as usize % 5],
-            cfa_register: [STACK_POINTER, STACK_POINTER, FRAME_POINTER, BASE_POINTER, 200][random(index, 2) as usize % 5],
+            kind: [Kind::Offset, Kind::Offset, Kind::Indirect, Kind::Plt, Kind::Jit]
+                [random(index, 1) as usize % 5],
+            cfa_register: [STACK_POINTER, STACK_POINTER, FRAME_POINTER, BASE_POINTER, 200]
+                [random(index, 2) as usize % 5],
             cfa_addend: random(index, 3) as i16,
             frame_pointer: bytemuck::cast(random(index, 4) as i16),
             base_pointer: bytemuck::cast(random(index, 5) as i16),
@@ -109,7 +130,12 @@ fn on_any_memory_with_any_rules_the_walk_ends_and_never_moves_down() {
         walk.registers.values = [Noise::BASE; REGISTER_COUNT];
         walk.registers.interrupted_at(Noise::BASE);
         walk.run(&Noise(seed), &mut host, 1000);
-        let heights: Vec<_> = host.frames.iter().map(NativeFrame::stack_pointer).take_while(|at| at >> 32 == 0).collect();
+        let heights: Vec<_> = host
+            .frames
+            .iter()
+            .map(NativeFrame::stack_pointer)
+            .take_while(|at| at >> 32 == 0)
+            .collect();
         assert!(heights.is_sorted(), "seed {seed}");
         steps += heights.len().saturating_sub(1);
     }

@@ -51,7 +51,13 @@ fn interpreter() -> Image {
     memory
 }
 
-fn walk(memory: &impl Memory, layout: &Layout, runtime: Runtime, thread: u64, memo: &mut ThreadMemo) -> (Vec<Entry>, Stop) {
+fn walk(
+    memory: &impl Memory,
+    layout: &Layout,
+    runtime: Runtime,
+    thread: u64,
+    memo: &mut ThreadMemo,
+) -> (Vec<Entry>, Stop) {
     let (mut walk, mut entries) = (PythonWalk::zeroed(), Vec::new());
     walk.select(runtime, thread);
     walk.find_states(memory, layout, memo, 1);
@@ -66,9 +72,19 @@ fn addresses(memory: &Image, memo: &mut ThreadMemo) -> (Vec<u64>, Stop) {
 
 #[test]
 fn frames_come_leaf_first_with_their_instructions_and_then_the_marker() {
-    let (entries, stop) = walk(&interpreter(), &layout(Border::EntryFrame), RUNTIME, THREAD, &mut ThreadMemo::default());
-    let found: Vec<_> = entries[..2].iter().map(|entry| (entry.address, entry.instruction)).collect();
-    assert_eq!((&found[..], &entries[2..], stop), (&[(0x5100, 6), (0x5000, 2)][..], &[Entry::marker(0x7_0000)][..], Stop::Root));
+    let (entries, stop) = walk(
+        &interpreter(),
+        &layout(Border::EntryFrame),
+        RUNTIME,
+        THREAD,
+        &mut ThreadMemo::default(),
+    );
+    let found: Vec<_> =
+        entries[..2].iter().map(|entry| (entry.address, entry.instruction)).collect();
+    assert_eq!(
+        (&found[..], &entries[2..], stop),
+        (&[(0x5100, 6), (0x5000, 2)][..], &[Entry::marker(0x7_0000)][..], Stop::Root)
+    );
 }
 
 #[test]
@@ -76,7 +92,11 @@ fn a_half_made_link_is_marked() {
     for (address, word) in [(0x4000, 0), (0x7_0000, 0x4040), (0x5000, 0xbad)] {
         let mut memory = interpreter();
         memory.words(address, &[word]);
-        assert_eq!(addresses(&memory, &mut ThreadMemo::default()).1, Stop::PythonChanging, "{address:#x}");
+        assert_eq!(
+            addresses(&memory, &mut ThreadMemo::default()).1,
+            Stop::PythonChanging,
+            "{address:#x}"
+        );
     }
 }
 
@@ -93,11 +113,19 @@ fn a_remembered_state_that_another_thread_has_taken_over_is_not_used() {
 fn on_any_memory_the_walk_ends_within_its_bound() {
     let mut found = 0;
     for seed in 0..2000 {
-        let border = [Border::None, Border::CFrameEach, Border::CFrame, Border::EntryFrame][seed as usize % 4];
-        let strings = Layout { bytes_length: 8, string_length: 8, string_ascii_data: 40, ..layout(border) };
-        let layout = Layout { code_version: seed as u32 & 8, thread_cframe: 16, cframe_previous: 8, ..strings };
+        let border = [Border::None, Border::CFrameEach, Border::CFrame, Border::EntryFrame]
+            [seed as usize % 4];
+        let strings =
+            Layout { bytes_length: 8, string_length: 8, string_ascii_data: 40, ..layout(border) };
+        let layout = Layout {
+            code_version: seed as u32 & 8,
+            thread_cframe: 16,
+            cframe_previous: 8,
+            ..strings
+        };
         let runtime = Runtime { address: Noise::BASE + 64, code_type: 0 };
-        let (entries, _) = walk(&Noise(seed), &layout, runtime, Noise::BASE, &mut ThreadMemo::default());
+        let (entries, _) =
+            walk(&Noise(seed), &layout, runtime, Noise::BASE, &mut ThreadMemo::default());
         assert!(entries.len() <= 2 * MOST_ENTRIES as usize + 16);
         found += entries.len();
     }

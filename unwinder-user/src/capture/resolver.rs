@@ -80,9 +80,18 @@ impl Resolver {
         let header = sample.header;
         self.resolve_native(target, sample.native, header.time);
         self.resolve_python(target, header.image, sample.python);
+        // In the instant before the interpreter sets the current frame, it can point anywhere.
+        let is_wild = |leaf: &Entry| {
+            !leaf.is_marker()
+                && leaf.fingerprint == UNREADABLE
+                && python_frame(target, leaf, &mut self.codes) == Some(Code::unknown_frame())
+        };
+        let is_wild =
+            sample.python_stop == Stop::Root && sample.python.first().is_some_and(is_wild);
+        let python_stop = if is_wild { Stop::PythonUnreadable } else { sample.python_stop };
         let stops = Stops {
             native: sample.native_stop,
-            python: target.interpreter.as_ref().map(|_| sample.python_stop),
+            python: target.interpreter.as_ref().map(|_| python_stop),
         };
         self.stack.clear();
         let root = self.walks.merge(stops, &mut self.stack);

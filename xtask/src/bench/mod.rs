@@ -40,15 +40,22 @@ pub struct Args {
 pub fn main(args: Args) -> Result<()> {
     let unwinder = args.binary.path()?;
     let _timing = time_bpf_programs()?;
-    let tools = if args.tools.is_empty() { clap::ValueEnum::value_variants() } else { &args.tools[..] };
+    let tools =
+        if args.tools.is_empty() { clap::ValueEnum::value_variants() } else { &args.tools[..] };
     let mut results: report::Results = BTreeMap::new();
     for _ in 0..args.rounds {
-        for (&workload, &rate) in args.workloads.iter().flat_map(|workload| args.rates.iter().map(move |rate| (workload, rate))) {
+        for (&workload, &rate) in args
+            .workloads
+            .iter()
+            .flat_map(|workload| args.rates.iter().map(move |rate| (workload, rate)))
+        {
             for &tool in tools {
                 let trial = Trial { workload, rate, tool };
                 match trial.run(&unwinder, Duration::from_secs(args.seconds)) {
                     Ok(figures) => results.entry(trial).or_default().push(figures),
-                    Err(error) => eprintln!("{} on {} failed: {error:#}", tool.name(), workload.name()),
+                    Err(error) => {
+                        eprintln!("{} on {} failed: {error:#}", tool.name(), workload.name())
+                    }
                 }
             }
         }

@@ -49,13 +49,21 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn start(workload: Workload, version: &str, options: &[&str], folder: &Path) -> Result<Self> {
+    pub fn start(
+        workload: Workload,
+        version: &str,
+        options: &[&str],
+        folder: &Path,
+    ) -> Result<Self> {
         let base = pythons::get(version)?;
         let python = match workload {
             Workload::Numpy => base.with_packages("numpy", &["numpy"])?,
             Workload::Flask => base.with_packages("flask", &["flask"])?,
             Workload::Torch => {
-                let prefix = unwinder_testkit::packages::conda("environments/torch", &["python=3.13", "pytorch-cpu"])?;
+                let prefix = unwinder_testkit::packages::conda(
+                    "environments/torch",
+                    &["python=3.13", "pytorch-cpu"],
+                )?;
                 pythons::Python::at("3.13", prefix.join("bin/python3"))
             }
             _ => base,
@@ -63,8 +71,14 @@ impl Target {
         let rounds = tempfile::NamedTempFile::new_in(folder)?.keep()?.1;
         fs::write(&rounds, [0; 8])?;
         let mut command = python.command();
-        command.env("OPENBLAS_NUM_THREADS", "1").env("PYTHON_JIT", if workload == Workload::Jit { "1" } else { "0" });
-        command.args(if workload == Workload::Trampolines && options.is_empty() { &["-X", "perf"] } else { options });
+        command
+            .env("OPENBLAS_NUM_THREADS", "1")
+            .env("PYTHON_JIT", if workload == Workload::Jit { "1" } else { "0" });
+        command.args(if workload == Workload::Trampolines && options.is_empty() {
+            &["-X", "perf"]
+        } else {
+            options
+        });
         command.arg(checkout("xtask/src/bench/workload.py")).arg(workload.name()).arg(&rounds);
         let mut target = Self { child: command.stdout(Stdio::piped()).spawn()?, rounds };
         let mut line = String::new();
@@ -86,7 +100,9 @@ impl Drop for Target {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
-        for left in [format!("/tmp/perf-{}.map", self.pid()), format!("/tmp/jit-{}.dump", self.pid())] {
+        for left in
+            [format!("/tmp/perf-{}.map", self.pid()), format!("/tmp/jit-{}.dump", self.pid())]
+        {
             let _ = fs::remove_file(left);
         }
         let files = fs::read_dir("/tmp").into_iter().flatten().flatten();

@@ -57,19 +57,38 @@ impl Tool {
     /// It writes `out` in its working folder, and ends on SIGINT.
     pub fn command(self, unwinder: &Path, pid: u32, rate: u32) -> Result<Command> {
         let from_pypi = |program: &str| -> Result<_> {
-            Ok(pythons::get("3.13")?.with_packages("peers", &["py-spy", "austin-dist"])?.executable.with_file_name(program))
+            Ok(pythons::get("3.13")?
+                .with_packages("peers", &["py-spy", "austin-dist"])?
+                .executable
+                .with_file_name(program))
         };
         let (program, arguments) = match self {
-            Self::Unwinder | Self::EmptyProgram => (unwinder.into(), format!("record -r {rate} -f folded -o out --stats stats")),
-            Self::PySpyNative => (from_pypi("py-spy")?, format!("record --native -r {rate} -f raw -o out")),
+            Self::Unwinder | Self::EmptyProgram => {
+                (unwinder.into(), format!("record -r {rate} -f folded -o out --stats stats"))
+            }
+            Self::PySpyNative => {
+                (from_pypi("py-spy")?, format!("record --native -r {rate} -f raw -o out"))
+            }
             Self::PySpy => (from_pypi("py-spy")?, format!("record -r {rate} -f raw -o out")),
             Self::Austin => (from_pypi("austin")?, format!("--cpu -i {} -o out", 1_000_000 / rate)),
-            Self::PerfFp => (on_path("perf")?, format!("record -N -e cpu-clock -F {rate} --call-graph fp -o data")),
-            Self::PerfDwarf => (on_path("perf")?, format!("record -N -e cpu-clock -F {rate} -k 1 --call-graph dwarf,65528 -o data")),
-            Self::Tachyon => (pythons::get("3.15")?.executable, format!("-m profiling.sampling attach --mode cpu -r {rate} --collapsed -o out")),
+            Self::PerfFp => (
+                on_path("perf")?,
+                format!("record -N -e cpu-clock -F {rate} --call-graph fp -o data"),
+            ),
+            Self::PerfDwarf => (
+                on_path("perf")?,
+                format!("record -N -e cpu-clock -F {rate} -k 1 --call-graph dwarf,65528 -o data"),
+            ),
+            Self::Tachyon => (
+                pythons::get("3.15")?.executable,
+                format!("-m profiling.sampling attach --mode cpu -r {rate} --collapsed -o out"),
+            ),
         };
         let mut command = Command::new(program);
-        command.args(arguments.split(' ')).args((self != Self::Tachyon).then_some("-p")).arg(pid.to_string());
+        command
+            .args(arguments.split(' '))
+            .args((self != Self::Tachyon).then_some("-p"))
+            .arg(pid.to_string());
         Ok(command)
     }
 
@@ -86,20 +105,35 @@ impl Tool {
     }
 
     pub fn counts(self, folder: &Path) -> Result<Counts> {
-        let out = || Ok::<_, anyhow::Error>(String::from_utf8_lossy(&fs::read(folder.join("out"))?).into_owned());
+        let out = || {
+            Ok::<_, anyhow::Error>(
+                String::from_utf8_lossy(&fs::read(folder.join("out"))?).into_owned(),
+            )
+        };
         let samples = match self {
             Self::Unwinder | Self::EmptyProgram => {
-                let stats: serde_json::Value = serde_json::from_slice(&fs::read(folder.join("stats"))?)?;
-                return Ok(Counts { samples: stats["samples"].as_f64().context("no count")?, complete: stats["complete"].as_f64() });
+                let stats: serde_json::Value =
+                    serde_json::from_slice(&fs::read(folder.join("stats"))?)?;
+                return Ok(Counts {
+                    samples: stats["samples"].as_f64().context("no count")?,
+                    complete: stats["complete"].as_f64(),
+                });
             }
-            Self::PerfFp | Self::PerfDwarf => out()?.split("\n\n").filter(|sample| !sample.trim().is_empty()).count() as f64,
+            Self::PerfFp | Self::PerfDwarf => {
+                out()?.split("\n\n").filter(|sample| !sample.trim().is_empty()).count() as f64
+            }
             Self::Austin => {
                 let reader = pythons::get("3.13")?.with_packages("mojo", &["austin-python"])?;
                 let mut convert = Command::new(reader.executable.with_file_name("mojo2austin"));
                 output(convert.args(["out", "text"]).current_dir(folder))?;
-                fs::read_to_string(folder.join("text"))?.lines().filter(|line| line.starts_with('P')).count() as f64
+                fs::read_to_string(folder.join("text"))?
+                    .lines()
+                    .filter(|line| line.starts_with('P'))
+                    .count() as f64
             }
-            _ => out()?.lines().filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum(),
+            _ => {
+                out()?.lines().filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
+            }
         };
         Ok(Counts { samples, complete: None })
     }

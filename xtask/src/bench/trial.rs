@@ -67,14 +67,25 @@ impl Trial {
         // What a tool needs the target to be started with is a part of its slowdown.
         let baseline = speed(&Target::start(self.workload, version, &[], folder.path())?)?;
         let target = Target::start(self.workload, version, options, folder.path())?;
-        let decoy = (self.tool == Tool::EmptyProgram).then(|| Target::start(Workload::Idle, version, &[], folder.path())).transpose()?;
-        let mut command = self.tool.command(unwinder, decoy.as_ref().unwrap_or(&target).pid(), self.rate)?;
+        let decoy = (self.tool == Tool::EmptyProgram)
+            .then(|| Target::start(Workload::Idle, version, &[], folder.path()))
+            .transpose()?;
+        let mut command =
+            self.tool.command(unwinder, decoy.as_ref().unwrap_or(&target).pid(), self.rate)?;
         let (messages, pipe) = std::io::pipe()?;
         let launched = Instant::now();
-        let profiler = command.current_dir(&folder).stdout(pipe.try_clone()?).stderr(pipe).spawn()?;
+        let profiler =
+            command.current_dir(&folder).stdout(pipe.try_clone()?).stderr(pipe).spawn()?;
         drop(command);
-        let mut messages = BufReader::new(messages).split(b'\n').map_while(Result::ok).map(|line| String::from_utf8_lossy(&line).into_owned());
-        let start = self.tool.ready_line().and_then(|ready| messages.find(|line| line.contains(ready))).map(|_| launched.elapsed());
+        let mut messages = BufReader::new(messages)
+            .split(b'\n')
+            .map_while(Result::ok)
+            .map(|line| String::from_utf8_lossy(&line).into_owned());
+        let start = self
+            .tool
+            .ready_line()
+            .and_then(|ready| messages.find(|line| line.contains(ready)))
+            .map(|_| launched.elapsed());
         let said = std::thread::spawn(move || messages.last().unwrap_or_default());
         let (meter, began) = (Meter(profiler.id()), Instant::now());
         sleep(SETTLING);
@@ -88,24 +99,40 @@ impl Trial {
         let (own_cpu, mut megabytes) = reap(profiler)?;
         let mut later_cpu = 0.0;
         for step in self.tool.later_steps() {
-            let (cpu, peak) = reap(Command::new("sh").args(["-c", step]).current_dir(&folder).stderr(std::process::Stdio::null()).spawn()?)?;
+            let (cpu, peak) = reap(
+                Command::new("sh")
+                    .args(["-c", step])
+                    .current_dir(&folder)
+                    .stderr(std::process::Stdio::null())
+                    .spawn()?,
+            )?;
             (later_cpu, megabytes) = (later_cpu + cpu, megabytes.max(peak));
         }
         let stop = stopped.elapsed();
-        let counts = self.tool.counts(folder.path()).map_err(|error| error.context(said.join().unwrap_or_default()))?;
+        let counts = self
+            .tool
+            .counts(folder.path())
+            .map_err(|error| error.context(said.join().unwrap_or_default()))?;
         let window = (last.time - first.time).as_secs_f64();
-        let per_sample = |seconds: f64, share: f64| (counts.samples > 0.0).then(|| seconds * 1e6 / (counts.samples * share));
+        let per_sample = |seconds: f64, share: f64| {
+            (counts.samples > 0.0).then(|| seconds * 1e6 / (counts.samples * share))
+        };
         let share = window / recorded;
         Ok([
             per_sample(last.agent - first.agent + last.bpf - first.bpf + later_cpu * share, share),
             per_sample(last.bpf - first.bpf, share).filter(|_| last.bpf > 0.0),
             per_sample(own_cpu + later_cpu + last.bpf, 1.0),
-            (baseline > 0.0).then(|| 100.0 * (1.0 - (last.rounds - first.rounds) / window / baseline)),
+            (baseline > 0.0)
+                .then(|| 100.0 * (1.0 - (last.rounds - first.rounds) / window / baseline)),
             Some(megabytes + maps),
             start.map(|start| start.as_secs_f64() * 1e3),
             Some(stop.as_secs_f64() * 1e3),
-            (counts.samples > 0.0).then(|| 100.0 * counts.samples / (recorded * f64::from(self.rate))),
-            counts.complete.filter(|_| counts.samples > 0.0).map(|complete| 100.0 * complete / counts.samples),
+            (counts.samples > 0.0)
+                .then(|| 100.0 * counts.samples / (recorded * f64::from(self.rate))),
+            counts
+                .complete
+                .filter(|_| counts.samples > 0.0)
+                .map(|complete| 100.0 * complete / counts.samples),
             Some((last.wakes - first.wakes) / window),
         ])
     }

@@ -45,7 +45,12 @@ impl python::Host for Entries {
     fn meet_code(&mut self, _: &mut CodeReader, _: u64, _: u32) {}
 }
 
-pub fn walk_python(memory: &impl Memory, layout: &Layout, runtime: Runtime, thread_pointer: u64) -> (Vec<Entry>, Stop) {
+pub fn walk_python(
+    memory: &impl Memory,
+    layout: &Layout,
+    runtime: Runtime,
+    thread_pointer: u64,
+) -> (Vec<Entry>, Stop) {
     let (mut walk, mut entries) = (PythonWalk::zeroed(), Entries(Vec::new()));
     walk.select(runtime, thread_pointer);
     walk.find_states(memory, layout, &mut ThreadMemo::default(), 1);
@@ -86,7 +91,10 @@ impl Repeat for Player<'_> {}
 impl Memory for Player<'_> {
     fn read(&self, address: u64, into: &mut [u8]) -> Result<(), Fault> {
         let mut reads = self.recording.reads.borrow_mut();
-        let held = reads.range(..=address).rev().find_map(|(start, bytes)| bytes.get((address - start) as usize..)?.get(..into.len()));
+        let held = reads
+            .range(..=address)
+            .rev()
+            .find_map(|(start, bytes)| bytes.get((address - start) as usize..)?.get(..into.len()));
         match held {
             Some(bytes) => into.copy_from_slice(bytes),
             None => {
@@ -112,8 +120,13 @@ impl native::Host for NativeHost<'_> {
         let address = registers.instruction();
         let live = self.player.live.and_then(|target| rule_in_file(target, address));
         self.rules.extend(live.map(|rule| (address, bytemuck::bytes_of(&rule).to_vec())));
-        let in_file = self.rules.get(&address).map(|bytes| bytemuck::checked::pod_read_unaligned(bytes));
-        let trampoline = || arch::trampoline_templates().iter().find_map(|template| template.rule_at(self.player, address));
+        let in_file =
+            self.rules.get(&address).map(|bytes| bytemuck::checked::pod_read_unaligned(bytes));
+        let trampoline = || {
+            arch::trampoline_templates()
+                .iter()
+                .find_map(|template| template.rule_at(self.player, address))
+        };
         self.rule = in_file.or_else(trampoline).unwrap_or(Rule::of(Kind::Jit));
         Ok(&self.rule)
     }
@@ -123,7 +136,10 @@ impl native::Host for NativeHost<'_> {
     }
 
     fn marker_above(&mut self, stack_pointer: u64) -> Option<u64> {
-        self.python.iter().find(|entry| entry.is_marker() && entry.address > stack_pointer).map(|entry| entry.address)
+        self.python
+            .iter()
+            .find(|entry| entry.is_marker() && entry.address > stack_pointer)
+            .map(|entry| entry.address)
     }
 
     fn push(&mut self, frame: NativeFrame) -> Result<(), Stop> {
@@ -136,15 +152,30 @@ impl Recording {
     /// Returns the callers and the Python frames.
     fn play(&mut self, live: Option<&Target>) -> (Vec<u64>, Vec<String>) {
         let player = Player { recording: self, live };
-        let (layout, runtime) = (bytemuck::checked::pod_read_unaligned(&self.layout), bytemuck::pod_read_unaligned(&self.runtime));
+        let (layout, runtime) = (
+            bytemuck::checked::pod_read_unaligned(&self.layout),
+            bytemuck::pod_read_unaligned(&self.runtime),
+        );
         let (python, stop) = walk_python(&player, &layout, runtime, self.thread_pointer);
         let mut walk = NativeWalk::zeroed();
         walk.registers = bytemuck::pod_read_unaligned(&self.registers);
         let anchor = bytemuck::pod_read_unaligned(&self.anchor);
-        let mut host = NativeHost { player: &player, rules: self.rules.clone(), rule: Rule::zeroed(), anchor, python: &python, frames: Vec::new() };
+        let mut host = NativeHost {
+            player: &player,
+            rules: self.rules.clone(),
+            rule: Rule::zeroed(),
+            anchor,
+            python: &python,
+            frames: Vec::new(),
+        };
         assert_eq!((stop, walk.run(&player, &mut host, 1000)), (Stop::Root, Stop::Root));
         let name = |entry: &Entry| {
-            let code = cpython::Code::from_process(&player, (&layout, &runtime, self.minor), entry.address, entry.fingerprint);
+            let code = cpython::Code::from_process(
+                &player,
+                (&layout, &runtime, self.minor),
+                entry.address,
+                entry.fingerprint,
+            );
             let frame = code.unwrap().frame(entry.instruction);
             format!("{}:{}", frame.name, frame.line)
         };
@@ -154,7 +185,12 @@ impl Recording {
         (callers, names)
     }
 
-    pub fn keep_if_asked(name: &str, target: &Target, (registers, thread_pointer): (Registers, u64), callers: &[u64]) {
+    pub fn keep_if_asked(
+        name: &str,
+        target: &Target,
+        (registers, thread_pointer): (Registers, u64),
+        callers: &[u64],
+    ) {
         if std::env::var_os("UNWINDER_RECORD_SAMPLES").is_none() || !KEPT.contains(&name) {
             return;
         }
@@ -171,7 +207,11 @@ impl Recording {
         };
         recording.python = recording.play(Some(target)).1;
         let file = File::create(checkout(FOLDER).join(format!("{name}.json.gz"))).unwrap();
-        serde_json::to_writer(flate2::write::GzEncoder::new(file, flate2::Compression::best()), &recording).unwrap();
+        serde_json::to_writer(
+            flate2::write::GzEncoder::new(file, flate2::Compression::best()),
+            &recording,
+        )
+        .unwrap();
     }
 }
 
@@ -179,7 +219,8 @@ impl Recording {
 fn recorded_samples_give_their_true_stacks() {
     for name in KEPT {
         let file = File::open(checkout(FOLDER).join(format!("{name}.json.gz"))).unwrap();
-        let mut recording: Recording = serde_json::from_reader(flate2::read::GzDecoder::new(file)).unwrap();
+        let mut recording: Recording =
+            serde_json::from_reader(flate2::read::GzDecoder::new(file)).unwrap();
         assert_eq!(recording.play(None), (recording.callers, recording.python.clone()), "{name}");
         assert!(recording.python.last().unwrap().starts_with("<module>:"), "{name}");
     }

@@ -24,7 +24,8 @@ use crate::cfi::Page;
 use crate::process::{self, ProcessMemory};
 use crate::profile::{FrameKind, Header, Profile};
 
-const CHAINS: [&[&str]; 3] = [&["work", "a1", "a2", "a3"], &["work", "b1", "b2", "b3"], &["work", "crunch"]];
+const CHAINS: [&[&str]; 3] =
+    [&["work", "a1", "a2", "a3"], &["work", "b1", "b2", "b3"], &["work", "crunch"]];
 
 struct NoKernel;
 
@@ -51,7 +52,9 @@ fn callers(shadow: &ShadowStack, target: &Target, pc: u64) -> Vec<u64> {
         None => target.space.is_generated(address),
     };
     let returns: Vec<_> = [pc].into_iter().chain(shadow.iter().rev().copied()).collect();
-    let is_hidden = |pair: &&[u64]| target.space.is_generated(pair[0]) && pair[1] > python.bias && is_in_shim(pair[1]);
+    let is_hidden = |pair: &&[u64]| {
+        target.space.is_generated(pair[0]) && pair[1] > python.bias && is_in_shim(pair[1])
+    };
     returns.windows(2).filter(|pair| !is_hidden(pair)).map(|pair| pair[1]).collect()
 }
 
@@ -64,42 +67,77 @@ struct Outcome {
 fn step_through(version: &str, options: &[&str], jit: &str) -> Option<Outcome> {
     let mut command = skip::required(pythons::get(version))?.command();
     command.args(options).arg("-B").arg(checkout("tests/workloads/stepped.py"));
-    let tracee = Tracee::start(command.env("NATIVE", native::libraries().unwrap()).env("PYTHON_JIT", jit));
+    let tracee =
+        Tracee::start(command.env("NATIVE", native::libraries().unwrap()).env("PYTHON_JIT", jit));
     let (pid, mut ids, mut binaries) = (tracee.pid(), SpaceIds::default(), Binaries::default());
-    let (mut target, memory) = (Target::new(pid, "python".into(), &mut ids, 0), ProcessMemory::new(pid));
+    let (mut target, memory) =
+        (Target::new(pid, "python".into(), &mut ids, 0), ProcessMemory::new(pid));
     target.refresh_access();
     for region in process::executable_regions(pid).unwrap() {
         target.map(&region, &mut binaries, &mut ids, 0);
     }
     target.generated.read_more(pid, &memory, u64::MAX / 2);
     let interpreter = target.interpreter.clone().unwrap();
-    let mut resolver = Resolver::new(Recorder::new(Naming { debug_folders: Vec::new(), with_lines: false }));
+    let mut resolver =
+        Resolver::new(Recorder::new(Naming { debug_folders: Vec::new(), with_lines: false }));
     let (mut shadow, mut leaves) = (ShadowStack::new(), BTreeMap::new());
     loop {
         let (registers, thread_pointer) = tracee.registers();
-        let (python, python_stop) = replay::walk_python(&memory, &interpreter.layout, interpreter.runtime, thread_pointer);
+        let (python, python_stop) =
+            replay::walk_python(&memory, &interpreter.layout, interpreter.runtime, thread_pointer);
         let mut frames = Vec::new();
-        let walk = ColdWalk { target: &mut target, memory: &memory, supply: &mut NoKernel, python: &python, frames: &mut frames, time: 0 };
+        let walk = ColdWalk {
+            target: &mut target,
+            memory: &memory,
+            supply: &mut NoKernel,
+            python: &python,
+            frames: &mut frames,
+            time: 0,
+        };
         let native_stop = walk.run(&registers);
         if shadow.is_empty() {
             // The calls before the first step were not seen, but each is checked when it returns.
             shadow.extend(frames[1..].iter().rev().map(|frame| frame.instruction + 1));
         }
         let truth = callers(&shadow, &target, registers.pc());
-        let found: Vec<_> = frames[1..].iter().map(|frame: &NativeFrame| frame.instruction + 1).collect();
-        let is_true = if native_stop == Stop::Root { found == truth } else { truth.starts_with(&found) };
-        assert!(is_true, "at {:#x}, {native_stop:?}:\n{frames:x?}\nis not\n{truth:x?}", registers.pc());
+        let found: Vec<_> =
+            frames[1..].iter().map(|frame: &NativeFrame| frame.instruction + 1).collect();
+        let is_true =
+            if native_stop == Stop::Root { found == truth } else { truth.starts_with(&found) };
+        assert!(
+            is_true,
+            "at {:#x}, {native_stop:?}:\n{frames:x?}\nis not\n{truth:x?}",
+            registers.pc()
+        );
         let leaf = leaf_kind(&target, &frames);
         let count = leaves.entry(leaf.clone()).or_insert(0);
         *count += 1;
         if *count == 2 && native_stop == Stop::Root && python_stop == Stop::Root {
-            Recording::keep_if_asked(&format!("{version}-{leaf}"), &target, (registers, thread_pointer), &truth);
+            Recording::keep_if_asked(
+                &format!("{version}-{leaf}"),
+                &target,
+                (registers, thread_pointer),
+                &truth,
+            );
         }
         let header = record::Sample::zeroed();
-        resolver.record(&mut target, &Walked { header: &header, python: &python, python_stop, native: &frames, native_stop, kernel: &[] });
+        resolver.record(
+            &mut target,
+            &Walked {
+                header: &header,
+                python: &python,
+                python_stop,
+                native: &frames,
+                native_stop,
+                kernel: &[],
+            },
+        );
         follow(&mut shadow, &memory, &registers);
         if !tracee.step() {
-            return Some(Outcome { profile: resolver.recorder.take_profile(Header::default()), leaves });
+            return Some(Outcome {
+                profile: resolver.recorder.take_profile(Header::default()),
+                leaves,
+            });
         }
     }
 }
@@ -116,12 +154,25 @@ fn follow(shadow: &mut ShadowStack, memory: &ProcessMemory, registers: &Register
 }
 
 fn leaf_kind(target: &Target, frames: &[NativeFrame]) -> String {
-    let is_jit = |frame: &NativeFrame| matches!(frame.method(), Method::JitRecovery | Method::JitFramePointer);
+    let is_jit = |frame: &NativeFrame| {
+        matches!(frame.method(), Method::JitRecovery | Method::JitFramePointer)
+    };
     let rule = |frame: &NativeFrame| replay::rule_in_file(target, frame.instruction);
     match frames[0].method() {
         Method::Dwarf if frames.get(1).is_some_and(is_jit) => "under-jit".into(),
-        Method::Dwarf if rule(&frames[0]).is_some_and(|rule| rule.kind == unwinder_common::rule::Kind::Plt) => "plt".into(),
-        Method::Dwarf if frames.iter().any(|frame| rule(frame).is_some_and(|rule| rule.cfa_register == arch::BASE_POINTER)) => "lazy-binding".into(),
+        Method::Dwarf
+            if rule(&frames[0])
+                .is_some_and(|rule| rule.kind == unwinder_common::rule::Kind::Plt) =>
+        {
+            "plt".into()
+        }
+        Method::Dwarf
+            if frames.iter().any(|frame| {
+                rule(frame).is_some_and(|rule| rule.cfa_register == arch::BASE_POINTER)
+            }) =>
+        {
+            "lazy-binding".into()
+        }
         Method::Dwarf => "ordinary".into(),
         Method::JitRecovery | Method::JitFramePointer => "jit".into(),
         Method::TrampolineJitdump | Method::TrampolineTemplate => "trampoline".into(),
@@ -134,13 +185,24 @@ fn assert_every_step(version: &str, options: &[&str], jit: &str, met: &[&str]) {
     let Some(Outcome { profile, leaves }) = step_through(version, options, jit) else { return };
     let mut marked = BTreeMap::new();
     for sample in &profile.samples {
-        let frames: Vec<_> = profile.stacks.root_first(sample.stack).into_iter().map(|id| profile.frame(id)).collect();
+        let frames: Vec<_> = profile
+            .stacks
+            .root_first(sample.stack)
+            .into_iter()
+            .map(|id| profile.frame(id))
+            .collect();
         if frames[0].kind == FrameKind::Incomplete {
             *marked.entry(frames[0].name.clone()).or_insert(0) += sample.count;
             continue;
         }
-        let python: Vec<_> = frames.iter().filter(|frame| frame.kind == FrameKind::Python).map(|frame| &*frame.name).collect();
-        let is_true = python.strip_prefix(&["<module>", "main"]).is_some_and(|calls| CHAINS.iter().any(|chain| chain.starts_with(calls)));
+        let python: Vec<_> = frames
+            .iter()
+            .filter(|frame| frame.kind == FrameKind::Python)
+            .map(|frame| &*frame.name)
+            .collect();
+        let is_true = python
+            .strip_prefix(&["<module>", "main"])
+            .is_some_and(|calls| CHAINS.iter().any(|chain| chain.starts_with(calls)));
         assert!(is_true, "{:?}", frames.iter().map(|frame| &frame.name).collect::<Vec<_>>());
     }
     println!("{version} {options:?}: {leaves:?}, marked {marked:?}");
@@ -159,7 +221,9 @@ fn the_eval_loops_prologue_and_epilogue_and_lazy_binding() {
 
 #[test]
 fn both_trampolines() {
-    for (version, backend) in [("3.12", "perf"), ("3.13.5", "perf_jit"), ("3.14", "perf"), ("3.15", "perf_jit")] {
+    for (version, backend) in
+        [("3.12", "perf"), ("3.13.5", "perf_jit"), ("3.14", "perf"), ("3.15", "perf_jit")]
+    {
         assert_every_step(version, &["-X", backend], "0", &["trampoline"]);
     }
 }

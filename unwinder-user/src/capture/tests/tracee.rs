@@ -13,7 +13,15 @@ impl Tracee {
     /// Runs the command until it raises SIGUSR1.
     pub fn start(command: &mut Command) -> Self {
         // SAFETY: the closure makes one system call, which takes no pointers.
-        unsafe { command.pre_exec(|| if libc::ptrace(libc::PTRACE_TRACEME, 0, 0, 0) < 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }) };
+        unsafe {
+            command.pre_exec(|| {
+                if libc::ptrace(libc::PTRACE_TRACEME, 0, 0, 0) < 0 {
+                    Err(std::io::Error::last_os_error())
+                } else {
+                    Ok(())
+                }
+            })
+        };
         let tracee = Self(command.spawn().unwrap());
         assert_eq!(tracee.wait(), libc::SIGTRAP);
         assert_eq!(tracee.resume(libc::PTRACE_CONT), libc::SIGUSR1);
