@@ -15,5 +15,6 @@ mod profile;
 mod serve;
 mod store;
 mod symbols;
+mod top;
 
 pub use cli::run_command_line;

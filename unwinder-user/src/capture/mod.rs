@@ -11,6 +11,7 @@ mod naming;
 mod recorder;
 mod resolver;
 mod sampler;
+pub mod snapshot;
 mod sources;
 mod space;
 mod stats;

@@ -4,6 +4,7 @@ mod continuous;
 mod failure;
 mod files;
 mod launch;
+mod live;
 mod record;
 mod recording;
 mod signals;
@@ -26,6 +27,8 @@ struct Cli {
 enum Command {
     Record(record::Args),
     #[command(flatten)]
+    Live(live::Command),
+    #[command(flatten)]
     Files(files::Command),
     #[command(flatten)]
     Continuous(continuous::Command),
@@ -36,6 +39,7 @@ enum Command {
 pub fn run_command_line() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Record(args) => return args.run(),
+        Command::Live(command) => command.run(),
         Command::Files(command) => command.run(),
         Command::Continuous(command) => command.run(),
     };

@@ -1,0 +1,1 @@
+//! `top`, `dump` and `doctor`, end to end.

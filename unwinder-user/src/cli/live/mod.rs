@@ -1,0 +1,10 @@
+//! The commands that show what is happening now.
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<std::process::ExitCode> {
+        match self {}
+    }
+}
