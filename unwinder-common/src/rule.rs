@@ -208,7 +208,8 @@ impl RulePart {
             // No branch, so that the verifier has one path to follow and not 128.
             let start = self.starts[(index + half) % RULES_PER_PART];
             let reached = opaque(u64::from(start).wrapping_sub(u64::from(offset) + 1)) >> 63;
-            index += half * reached as usize;
+            // The optimiser would make this an OR, of which Linux 6.1 knows no bounds.
+            index = opaque(index as u64 + half as u64 * reached) as usize;
             half /= 2;
         }
         &self.rules[index % RULES_PER_PART]

@@ -7,7 +7,7 @@ use unwinder_common::python::Entry;
 use unwinder_common::record::MOST_FRAMES;
 use unwinder_common::rule::{Kind, PARTS_PER_PAGE, Rule};
 use unwinder_common::tables::{BUILT_IN_TEMPLATES, Image, MappingKey, RulePartKey};
-use unwinder_common::{PAGE_SIZE, Stop, mix};
+use unwinder_common::{PAGE_SIZE, Stop, mix, opaque};
 
 use crate::draft::{CACHED_RULES, CachedRule, Draft};
 use crate::helpers::{UserMemory, repeat};
@@ -17,7 +17,8 @@ impl Host for Draft {
     #[inline(always)]
     fn rule(&mut self, registers: &Registers) -> Result<&Rule, Stop> {
         let (address, space) = (registers.instruction(), u64::from(self.image.space));
-        let cached = &mut self.rules[(mix(space, address) >> 32) as usize % CACHED_RULES];
+        // The optimiser would mask before the hash's last XOR, of which Linux 6.1 knows no bounds.
+        let cached = &mut self.rules[opaque(mix(space, address) >> 32) as usize % CACHED_RULES];
         if cached.address != address || cached.space != space || cached.rule.kind == Kind::AskAgent
         {
             (cached.address, cached.space) = (address, space);

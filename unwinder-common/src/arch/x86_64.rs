@@ -3,7 +3,7 @@
 use crate::native::Registers;
 use crate::rule::{Method, Rule, Saved};
 use crate::trampoline::Template;
-use crate::{Fault, Memory};
+use crate::{Fault, Memory, opaque};
 
 pub const REGISTER_COUNT: usize = 16;
 /// rbx, which holds the CFA in `_dl_runtime_resolve` and in assembly that aligns its stack.
@@ -50,25 +50,29 @@ pub fn leave_signal_frame(registers: &mut Registers, memory: &impl Memory) -> Re
 }
 
 /// Whether a call instruction ends where the eight bytes in `before` end.
+#[inline(never)]
 pub fn ends_in_call(before: u64) -> bool {
-    let byte = |back: u32| (before >> (64 - 8 * back)) as u8;
-    // `ff /2`: the byte after the opcode holds the addressing mode, which sets the length.
-    let indirect = |length: u32, mode: u8, has_index: bool| {
-        let operand = byte(length - 1);
-        (byte(length) == 0xff)
-            & (operand & 0xf8 == mode << 6 | 0x10)
-            & ((operand & 7 == 4) == has_index)
+    let byte = |back: u64| before >> (64 - 8 * back) & 0xff;
+    // BPF compares only by branching, and Linux 6.1 would follow every combination of branches.
+    let equal = |left: u64, right: u64| opaque((left ^ right).wrapping_sub(1)) >> 63;
+    let pair = |back: u64, mask: u64, operand: u64| {
+        equal(byte(back) << 8 | byte(back - 1) & mask, 0xff00 | operand)
     };
-    (byte(5) == 0xe8)
-        | ((byte(2) == 0xff) & (byte(1) & 0xf8 == 0xd0))
-        | indirect(2, 0, false)
-        | indirect(3, 0, true)
-        | indirect(3, 1, false)
-        | indirect(4, 1, true)
-        | ((byte(6) == 0xff) & (byte(5) == 0x15))
-        | indirect(6, 2, false)
-        | indirect(7, 2, true)
-        | indirect(7, 0, true)
+    // `ff /2`: the byte after the opcode holds the addressing mode, which sets the length.
+    let indexed = |length: u64, mode: u64| pair(length, 0xff, mode << 6 | 0x14);
+    let plain =
+        |length: u64, mode: u64| pair(length, 0xf8, mode << 6 | 0x10) & !indexed(length, mode);
+    let is_call = equal(byte(5), 0xe8)
+        | pair(2, 0xf8, 0xd0)
+        | plain(2, 0)
+        | indexed(3, 0)
+        | plain(3, 1)
+        | indexed(4, 1)
+        | pair(6, 0xff, 0x15)
+        | plain(6, 2)
+        | indexed(7, 2)
+        | indexed(7, 0);
+    opaque(is_call) != 0
 }
 
 /// CPython's perf trampolines: with and without a frame pointer, with and without `endbr64`.

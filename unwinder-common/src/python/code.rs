@@ -145,7 +145,8 @@ impl CodeReader {
     #[inline(never)]
     fn digest(&mut self, memory: &impl Memory, layout: &Layout, part: Part) -> u64 {
         let span = *self.locate(memory, layout, part);
-        let length = u64::from(span.length).min(Window::<OBJECT_WORDS>::BYTES);
+        // Linux 6.1 does not carry a bound from a 32-bit register to its copy.
+        let length = opaque(span.length.into()).min(Window::<OBJECT_WORDS>::BYTES);
         let tail = span.address.wrapping_add(u64::from(span.length) - length);
         let start = match self.object.find(tail, length) {
             Some(start) => start,
