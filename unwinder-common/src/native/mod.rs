@@ -6,7 +6,7 @@ use crate::arch::{self, BASE_POINTER, FRAME_POINTER, REGISTER_COUNT, STACK_POINT
 use crate::jit::{self, Anchor};
 use crate::memory::Window;
 use crate::rule::{Kind, Method, Place, Rule, Saved};
-use crate::{Memory, PAGE_SIZE, Stop};
+use crate::{Memory, PAGE_SIZE, Stop, opaque};
 
 /// A frame's registers, as far as they are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -43,14 +43,30 @@ impl Registers {
         (index == register as usize && self.known >> index & 1 == 1).then(|| self.values[index])
     }
 
-    fn return_to(&mut self, pc: u64, stack_pointer: u64, frame: Option<u64>, base: Option<u64>) {
+    fn return_to(&mut self, pc: u64, stack_pointer: u64, frame: Restored, base: Restored) {
         (self.pc, self.after_call) = (pc, 1);
         self.values[STACK_POINTER as usize] = stack_pointer;
-        self.values[FRAME_POINTER as usize] = frame.unwrap_or(0);
-        self.values[BASE_POINTER as usize] = base.unwrap_or(0);
+        self.values[FRAME_POINTER as usize] = frame.value;
+        self.values[BASE_POINTER as usize] = base.value;
         self.known = 1 << STACK_POINTER
-            | u32::from(frame.is_some()) << FRAME_POINTER
-            | u32::from(base.is_some()) << BASE_POINTER;
+            | u32::from(frame.is_known) << FRAME_POINTER
+            | u32::from(base.is_known) << BASE_POINTER;
+    }
+}
+
+/// A caller's register. An `Option` would leave a stack slot unwritten, and read it all the same,
+/// which Linux 6.1 forbids.
+struct Restored {
+    value: u64,
+    is_known: bool,
+}
+
+impl Restored {
+    const LOST: Self = Self { value: 0, is_known: false };
+
+    #[inline(always)]
+    fn new(value: Option<u64>) -> Self {
+        value.map_or(Self::LOST, |value| Self { value: opaque(value), is_known: true })
     }
 }
 
@@ -147,8 +163,9 @@ impl NativeWalk {
         if cfa < lowest {
             return Err(Stop::BadStackPointer);
         }
-        let base = self.restore(memory, rule.base_pointer, BASE_POINTER, cfa).ok();
-        let frame = self.restore(memory, rule.frame_pointer, FRAME_POINTER, cfa).ok();
+        let base = Restored::new(self.restore(memory, rule.base_pointer, BASE_POINTER, cfa).ok());
+        let frame =
+            Restored::new(self.restore(memory, rule.frame_pointer, FRAME_POINTER, cfa).ok());
         let pc = self.restore(memory, rule.return_address, u8::MAX, cfa)?;
         if rule.needs_proof {
             // The kernel cannot page code in, but the agent can read it from its file.
@@ -187,11 +204,13 @@ impl NativeWalk {
         let stack_pointer = self.registers.stack_pointer();
         let (slot, frame, method) = if anchor.slot_below_marker == 0 {
             let shim = self.registers.get(FRAME_POINTER).ok_or(Stop::Cold)?;
-            (shim.wrapping_add(8), self.stack_word(memory, shim).ok(), Method::JitFramePointer)
+            let frame = Restored::new(self.stack_word(memory, shim).ok());
+            (shim.wrapping_add(8), frame, Method::JitFramePointer)
         } else {
             let marker = host.marker_above(stack_pointer).ok_or(Stop::Cold)?;
             let distance = i64::from(anchor.frame_pointer_from_marker);
-            let frame = (distance != 0).then_some(marker.wrapping_add_signed(distance));
+            let frame =
+                Restored::new((distance != 0).then_some(marker.wrapping_add_signed(distance)));
             (marker.wrapping_sub(anchor.slot_below_marker.into()), frame, Method::JitRecovery)
         };
         if anchor.return_address == 0
@@ -200,7 +219,12 @@ impl NativeWalk {
         {
             return Err(Stop::Cold);
         }
-        self.registers.return_to(anchor.return_address, slot.wrapping_add(8), frame, None);
+        self.registers.return_to(
+            anchor.return_address,
+            slot.wrapping_add(8),
+            frame,
+            Restored::LOST,
+        );
         Ok(method)
     }
 
