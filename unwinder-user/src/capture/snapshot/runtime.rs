@@ -1,0 +1,112 @@
+//! What the interpreters know of their threads: states, names and the GIL.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use unwinder_common::python::ThreadMemo;
+
+use super::objects::Objects;
+use super::offsets::Offsets;
+use crate::capture::target::Interpreter;
+use crate::process::{Pid, ProcessMemory};
+
+const MOST_LINKS: usize = 65_536;
+
+/// How a thread stands to the GIL of any interpreter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gil {
+    Holds,
+    Waits,
+    Neither,
+    /// The process runs without one.
+    Disabled,
+    Unknown,
+}
+
+pub struct Runtime {
+    pub objects: Objects,
+    pub interpreters: Vec<u64>,
+    /// By thread pointer.
+    pub states: FxHashMap<u64, Vec<u64>>,
+    /// Empty if they cannot be found.
+    gils: Vec<u64>,
+}
+
+impl Runtime {
+    pub fn read(pid: Pid, python: &Interpreter) -> Self {
+        let (layout, address) = (python.layout, python.runtime.address);
+        let objects =
+            Objects { memory: ProcessMemory::new(pid), layout, offsets: Offsets::of(python) };
+        let mut seen = FxHashSet::default();
+        let mut list = |owner: u64, head: u32, next: u32| -> Vec<u64> {
+            let first = objects.word(owner, head.into());
+            std::iter::successors(first, |link| objects.word(*link, next.into()))
+                .take_while(|link| *link != 0 && seen.len() < MOST_LINKS && seen.insert(*link))
+                .collect()
+        };
+        let interpreters = list(address, layout.runtime_interpreters, layout.interpreter_next);
+        let mut states: FxHashMap<u64, Vec<u64>> = FxHashMap::default();
+        for interpreter in &interpreters {
+            for state in list(*interpreter, layout.interpreter_threads, layout.thread_next) {
+                let thread_pointer = objects.word(state, layout.thread_id.into());
+                states.entry(thread_pointer.unwrap_or(0)).or_default().push(state);
+            }
+        }
+        let mut gils: Vec<_> = match objects.offsets.get("runtime_gil") {
+            Some(offset) => vec![address.wrapping_add(offset)],
+            None => {
+                interpreters.iter().filter_map(|it| objects.field(*it, "interpreter_gil")).collect()
+            }
+        };
+        gils.dedup();
+        Self { objects, interpreters, states, gils }
+    }
+
+    /// Spares the walk a search of the whole list for each thread. The walk checks it.
+    pub fn hint(&self, thread_pointer: u64) -> ThreadMemo {
+        let mut memo = [ThreadMemo::default()];
+        let states = self.states.get(&thread_pointer).map(Vec::as_slice);
+        if let (Some(&[state]), &[interpreter]) = (states, &self.interpreters[..]) {
+            bytemuck::cast_slice_mut(&mut memo)[..2].copy_from_slice(&[state, interpreter]);
+        }
+        memo[0]
+    }
+
+    /// `futex` is the address on which the thread sleeps.
+    pub fn gil(&self, thread_pointer: u64, futex: Option<u64>) -> Gil {
+        let Objects { layout, offsets, .. } = &self.objects;
+        let int = |gil: u64, name| self.objects.field(gil, name).map(|word| word as i32);
+        let holds = |gil: &u64| {
+            let holder = self.objects.field(*gil, "gil_holder").unwrap_or(0);
+            self.objects.word(holder, layout.thread_id.into()) == Some(thread_pointer)
+                && int(*gil, "gil_locked") == Some(1)
+        };
+        // The GIL's mutexes and condition variables lie inside it.
+        let size = offsets.get("gil_size").unwrap_or(0);
+        let waits = |gil: &u64| futex.is_some_and(|futex| futex.wrapping_sub(*gil) < size);
+        if self.gils.is_empty() {
+            Gil::Unknown
+        } else if self.gils.iter().all(|gil| int(*gil, "gil_enabled") == Some(0)) {
+            Gil::Disabled
+        } else if self.gils.iter().any(holds) {
+            Gil::Holds
+        } else if self.gils.iter().any(waits) {
+            Gil::Waits
+        } else {
+            Gil::Neither
+        }
+    }
+
+    /// The names that `threading` knows, by thread pointer.
+    pub fn names(&self) -> FxHashMap<u64, String> {
+        let objects = &self.objects;
+        let active = |interpreter: &u64| {
+            let modules = objects.items(objects.field(*interpreter, "interpreter_modules")?)?;
+            objects.items(objects.attribute(objects.find(&modules, "threading")?, "_active")?)
+        };
+        let named = |(ident, thread)| {
+            Some((objects.integer(ident)?, objects.string(objects.attribute(thread, "_name")?)?))
+        };
+        // The main interpreter comes last, so its names win.
+        let threads = self.interpreters.iter().filter_map(active).flatten();
+        threads.take(MOST_LINKS).filter_map(named).collect()
+    }
+}
