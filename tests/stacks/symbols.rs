@@ -72,3 +72,20 @@ fn a_library_with_garbage_for_unwind_tables_keeps_the_python_stack() {
         .hiding("[incomplete: no-unwind-info]")
         .assert_hot_stack(&["<module>", "run", "work", "checksum"]);
 }
+
+#[test]
+fn cython_functions_have_their_python_names_and_lines() {
+    let python = require!(python!("3.13").with_packages("cython", &["cython"]));
+    let session = Session::new();
+    let include = python.config("INCLUDEPY").unwrap();
+    let build = format!(
+        "cp $NATIVE/shapes.pyx . && {} -m cython -3 shapes.pyx && cc -O2 -g -shared -fPIC -I{include} shapes.c -o shapes.so",
+        python.executable.display()
+    );
+    output(&mut session.command(&["sh".into(), "-c".into(), build])).unwrap();
+    let command = workload(&python, "cython_case.py");
+    assert!(session.launch(&command).hot_share("Circle.area (shapes.so)") >= 0.98);
+    let recorded = session.options("--native-lines").launch(&command);
+    assert!(recorded.hot_share("Circle.area (shapes.so shapes.pyx:9)") >= 0.98);
+    assert!(recorded.hot_share("spin (shapes.so shapes.pyx:3)") >= 0.98);
+}

@@ -28,8 +28,8 @@ pub struct Binary {
     pub rules: RefCell<FileRules>,
     /// The frames at each address that has been named.
     pub names: RefCell<FxHashMap<u64, Rc<[Frame]>>>,
-    /// The view of the first process to map the file, until it has served to find `debug_file`.
-    pub access: Cell<Option<Rc<Access>>>,
+    /// The view of the first process to map the file, in which its companions are looked for.
+    pub access: Option<Rc<Access>>,
     pub debug_file: OnceCell<Option<ElfFile>>,
     used_at: Cell<u64>,
 }
@@ -137,7 +137,7 @@ impl Binaries {
             python,
             rules: RefCell::default(),
             names: RefCell::default(),
-            access: Cell::new(access.cloned()),
+            access: access.cloned(),
             debug_file: OnceCell::new(),
             used_at: Cell::new(0),
         });

@@ -1,16 +1,19 @@
 //! Gives native addresses their frames. It reads symbol tables, so it runs in batches, away from
 //! the handling of each sample.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::binary::Binary;
 use crate::cfi;
 use crate::elf::ElfFile;
-use crate::profile::{Frame, FrameKind};
+use crate::profile::{Frame, FrameKind, Text};
+use crate::symbols::cython::{self, Origins};
 use crate::symbols::{FileSymbols, find_debug_file};
 
 const MOST_NAMES: usize = 65_536;
+const LARGEST_GENERATED_C: u64 = 64 << 20;
 const PLT_ENTRY: u64 = 16;
 
 /// An address in a file.
@@ -46,7 +49,7 @@ impl Naming {
         if names.len() > MOST_NAMES {
             names.clear();
         }
-        let mut symbols = None;
+        let (mut symbols, mut origins) = (None, HashMap::new());
         let mut name = |place: Place| {
             let symbols = symbols.get_or_insert_with(|| {
                 FileSymbols::load(self.best_file(binary), self.with_lines).ok()
@@ -56,7 +59,8 @@ impl Naming {
             let named =
                 import.or_else(|| Some(symbols.as_ref()?.frames(place.address, place.function)));
             let unnamed = || vec![Frame::new(FrameKind::Native, format!("{:#x}", place.function))];
-            let frames = named.filter(|frames| !frames.is_empty()).unwrap_or_else(unnamed);
+            let mut frames = named.filter(|frames| !frames.is_empty()).unwrap_or_else(unnamed);
+            translate_cython(&mut frames, binary, &mut origins);
             let placed = |frame| Frame {
                 module: Some(binary.module.clone()),
                 address: place.address,
@@ -71,7 +75,7 @@ impl Naming {
 
     fn best_file<'a>(&self, binary: &'a Binary) -> &'a ElfFile {
         let debug_file = binary.debug_file.get_or_init(|| {
-            let (elf, access) = (&binary.elf, binary.access.take());
+            let (elf, access) = (&binary.elf, &binary.access);
             let lacks = if self.with_lines {
                 elf.section(".debug_info").is_none()
             } else {
@@ -87,6 +91,34 @@ impl Naming {
             })?
         });
         debug_file.as_ref().unwrap_or(&binary.elf)
+    }
+}
+
+/// `origins` keeps what has been read of each generated C file.
+fn translate_cython(frames: &mut Vec<Frame>, binary: &Binary, origins: &mut HashMap<Text, Origins>) {
+    let path = Path::new(&*binary.module.path);
+    let module = path.file_prefix().and_then(|name| name.to_str()).unwrap_or_default();
+    let read = |file: &Text| {
+        let beside = path.with_file_name(Path::new(&**file).file_name()?);
+        let texts = binary.access.as_ref()?.read_sources(&[Path::new(&**file), &beside], LARGEST_GENERATED_C);
+        texts.into_iter().flatten().next()
+    };
+    // A function's wrapper and its body have one name.
+    frames.dedup_by(|body, wrapper| {
+        let is_pair = wrapper.name.starts_with("__pyx_pw_") && body.name.starts_with("__pyx_pf_");
+        if is_pair {
+            *wrapper = Frame { inlined: wrapper.inlined, ..body.clone() };
+        }
+        is_pair
+    });
+    for frame in frames {
+        let Some(name) = cython::python_name(&frame.name, module) else { continue };
+        frame.name = name.into();
+        let Some(file) = frame.file.clone() else { continue };
+        let origins = origins.entry(file).or_insert_with_key(|file| Origins::of(&read(file).unwrap_or_default()));
+        if let Some((file, line)) = origins.at(frame.line) {
+            (frame.file, frame.line) = (Some(file), line);
+        }
     }
 }
 

@@ -36,12 +36,14 @@ struct Collection {
     last_stack: Vec<(FrameId, StackId)>,
 }
 
+type Unnamed = (Rc<Binary>, Vec<(FrameId, Place)>);
+
 pub struct Recorder {
     collection: Collection,
     pub start: u64,
     naming: Naming,
     /// The files stay open until these are named.
-    unnamed: FxHashMap<u32, (Rc<Binary>, Vec<(FrameId, Place)>)>,
+    unnamed: FxHashMap<u32, Unnamed>,
     unnamed_kernel: Vec<(FrameId, u64)>,
     kernel_names: FxHashMap<u64, Frame>,
     kernel_symbols: KernelSymbols,

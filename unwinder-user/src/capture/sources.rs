@@ -11,6 +11,7 @@ use crate::process::Access;
 use crate::profile::Text;
 
 const MOST_BYTES: usize = 32 << 20;
+const LARGEST_FILE: u64 = 2 << 20;
 const MOST_FILES: usize = 16_384;
 
 #[derive(Default)]
@@ -45,7 +46,7 @@ impl Sources {
                 return;
             }
             let paths: Vec<_> = batch.iter().map(|(_, file)| Path::new(&**file)).collect();
-            for ((_, file), text) in batch.iter().zip(batch[0].0.read_sources(&paths)) {
+            for ((_, file), text) in batch.iter().zip(batch[0].0.read_sources(&paths, LARGEST_FILE)) {
                 self.bytes += text.as_ref().map_or(0, String::len);
                 self.texts.extend(text.map(|text| (file.clone(), text.into())));
             }

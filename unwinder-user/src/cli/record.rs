@@ -14,6 +14,7 @@ use super::launch::Caller;
 use super::recording::{End, Recording};
 use super::target::{TargetArgs, parse_duration, parse_rate};
 use crate::capture::{Options, Stats, Unwind};
+use crate::formats::spelling::{self, thousands};
 
 /// The status of a profiler that failed, where 1 could be its command's.
 const PROFILER_FAILED: u8 = 125;
@@ -136,22 +137,7 @@ fn say(text: &str) {
 }
 
 fn summary(stats: &Stats) -> String {
-    // Rounded down, so that 100.0% means all.
-    let per_mille = (stats.complete * 1000).checked_div(stats.samples).unwrap_or(1000);
-    format!(
-        "{} samples, {}.{}% complete, {} lost",
-        grouped(stats.samples),
-        per_mille / 10,
-        per_mille % 10,
-        grouped(stats.lost)
-    )
-}
-
-fn grouped(number: u64) -> String {
-    match number / 1000 {
-        0 => number.to_string(),
-        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
-    }
+    spelling::summary_of(stats.samples, stats.complete, stats.lost)
 }
 
 fn explain(stats: &Stats) {
@@ -163,7 +149,7 @@ fn explain(stats: &Stats) {
         if count >= 10 && count as f64 >= NOTABLE_SHARE * stats.samples as f64 {
             log::warn!(
                 "{} stacks are [incomplete: {}].{}",
-                grouped(count),
+                thousands(count),
                 reason.name(),
                 reason.meaning()
             );
@@ -175,7 +161,7 @@ fn explain(stats: &Stats) {
     if stats.untracked_processes > 0 {
         log::warn!(
             "{} processes were not sampled, as there were too many at once",
-            grouped(stats.untracked_processes)
+            thousands(stats.untracked_processes)
         );
     }
 }

@@ -57,28 +57,6 @@ pub fn arrange(root_first: impl Iterator<Item = Read>) -> Vec<FrameId> {
     stack
 }
 
-/// Without a symbol version, and without the suffixes that compilers give to a function's parts.
-pub fn function_name(symbol: &str) -> &str {
-    #[rustfmt::skip]
-    const SUFFIXES: &[&str] = &[
-        "cold", "warm", "lto_priv", "localalias", "part", "isra", "constprop", "llvm", "specialized",
-    ];
-    let symbol = symbol.strip_prefix("__GI_").unwrap_or(symbol);
-    let symbol = match symbol.split_once('@') {
-        Some((name, version)) if version.starts_with('@') || version.starts_with("GLIBC") => name,
-        _ => symbol,
-    };
-    let is_suffix = |rest: &str| {
-        let mut parts = rest.split('.');
-        parts.next().is_some_and(|first| SUFFIXES.contains(&first))
-            && parts.all(|part| SUFFIXES.contains(&part) || part.parse::<u64>().is_ok())
-    };
-    // Suffixes stack, but never deeply.
-    let dots = symbol.rmatch_indices('.').take(12).map(|(dot, _)| dot);
-    let end = dots.filter(|&dot| dot > 0 && is_suffix(&symbol[dot + 1..])).last();
-    &symbol[..end.unwrap_or(symbol.len())]
-}
-
 /// `name (place)`, where both may hold brackets of their own.
 pub fn split_place(text: &str) -> Option<(&str, &str)> {
     let inner = text.strip_suffix(')')?;

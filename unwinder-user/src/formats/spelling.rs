@@ -65,8 +65,11 @@ pub fn percent(part: u64, whole: u64) -> String {
 
 /// `2,991 samples, 100.0% complete, 0 lost`
 pub fn summary(profile: &Profile) -> String {
-    let (samples, lost) = (profile.sample_count(), thousands(profile.header.lost));
-    let complete = percent(profile.complete_count(), samples);
+    summary_of(profile.sample_count(), profile.complete_count(), profile.header.lost)
+}
+
+pub fn summary_of(samples: u64, complete: u64, lost: u64) -> String {
+    let (complete, lost) = (percent(complete, samples), thousands(lost));
     let noun = if samples == 1 { "sample" } else { "samples" };
     format!("{} {noun}, {complete} complete, {lost} lost", thousands(samples))
 }

@@ -13,7 +13,6 @@ use super::{Pid, ProcessMemory, Region, executable_regions, live_thread, proc_pa
 
 /// Opens nothing yet, so a device or a FIFO has no effect.
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
-const LARGEST_SOURCE: u64 = 2 << 20;
 
 /// A process's view of the file system and its credentials, which outlive it.
 pub struct Access {
@@ -69,12 +68,12 @@ impl Access {
         file.metadata().is_ok_and(|metadata| metadata.uid() == self.user)
     }
 
-    /// The text of each of `paths` that the process itself may read.
-    pub fn read_sources(&self, paths: &[&Path]) -> Vec<Option<String>> {
+    /// The text of each of `paths` that the process itself may read, up to a size in bytes.
+    pub fn read_sources(&self, paths: &[&Path], largest: u64) -> Vec<Option<String>> {
         // Credentials belong to a thread, and this one ends with the reading.
         let reader = || {
             self.assume().ok()?;
-            Some(paths.iter().map(|path| self.read_source(path).ok()).collect())
+            Some(paths.iter().map(|path| self.read_source(path, largest).ok()).collect())
         };
         let texts = std::thread::scope(|scope| scope.spawn(reader).join());
         texts.ok().flatten().unwrap_or_default()
@@ -94,11 +93,11 @@ impl Access {
         Ok(rustix::thread::set_capabilities(None, none)?)
     }
 
-    fn read_source(&self, path: &Path) -> io::Result<String> {
+    fn read_source(&self, path: &Path, largest: u64) -> io::Result<String> {
         let file = self.open(path)?;
         // The files of /proc claim to be empty, and /proc/self would be the agent.
         let size = file.metadata()?.len();
-        if !(1..=LARGEST_SOURCE).contains(&size) {
+        if !(1..=largest).contains(&size) {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         let mut bytes = Vec::new();

@@ -13,6 +13,7 @@ mod plumbing;
 mod roots;
 mod samples;
 mod stacks;
+mod symbol;
 mod view;
 
 pub use builder::ProfileBuilder;
@@ -23,4 +24,5 @@ pub use model::*;
 pub use pair::{Change, Pair};
 pub use samples::SampleTable;
 pub use stacks::{StackId, Stacks};
+pub use symbol::function_name;
 pub use view::{View, ViewOptions};

@@ -4,8 +4,7 @@ use blazesym::MaybeDefault;
 use blazesym::symbolize::source::{Kernel, Source};
 use blazesym::symbolize::{Input, Symbolizer};
 
-use super::tidy::tidy;
-use crate::profile::{Frame, FrameKind};
+use crate::profile::{Frame, FrameKind, function_name};
 
 /// Reads the kernel's table on first use.
 pub struct KernelSymbols {
@@ -27,7 +26,7 @@ impl KernelSymbols {
         let symbol = found.ok().and_then(|found| found.into_sym());
         Frame::new(
             FrameKind::Kernel,
-            symbol.as_ref().map_or("[unknown]", |symbol| tidy(&symbol.name)),
+            symbol.as_ref().map_or("[unknown]", |symbol| function_name(&symbol.name)),
         )
     }
 }

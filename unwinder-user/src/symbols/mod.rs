@@ -1,10 +1,10 @@
 //! Names for native, generated and kernel code.
 
+pub mod cython;
 mod debug_file;
 mod generated;
 mod kernel;
 mod native;
-mod tidy;
 
 pub use debug_file::find_debug_file;
 pub use generated::{GeneratedCode, JitDump, PerfMap};

@@ -11,10 +11,9 @@ use blazesym::helper::ElfResolver;
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
 
-use super::tidy::tidy;
 use crate::elf::ElfFile;
 use crate::process::sealed_file;
-use crate::profile::{Frame, FrameKind};
+use crate::profile::{Frame, FrameKind, function_name};
 
 const SYMBOL_SECTIONS: [&str; 5] = [".symtab", ".strtab", ".dynsym", ".dynstr", ".shstrtab"];
 const LARGEST_COPY: u64 = 2 << 30;
@@ -81,7 +80,7 @@ impl FileSymbols {
             file: place.map(|place| place.to_path().to_string_lossy().into()),
             line: place.and_then(|place| place.line).unwrap_or(0),
             inlined,
-            ..Frame::new(FrameKind::Native, tidy(name))
+            ..Frame::new(FrameKind::Native, function_name(name))
         };
         let inlined =
             symbol.inlined.iter().map(|call| frame(&call.name, call.code_info.as_ref(), true));

@@ -68,7 +68,7 @@ fn frame(label: &str, intake: &mut Intake) -> Result<perf_names::Read, Fault> {
     let frame = if let Some(name) = generated {
         Frame::new(FrameKind::Generated, intake.text(name))
     } else if let Some(name) = label.strip_suffix("_[k]") {
-        Frame::new(FrameKind::Kernel, intake.text(perf_names::function_name(name)))
+        Frame::new(FrameKind::Kernel, intake.text(crate::profile::function_name(name)))
     } else if let Some(label) = label.strip_suffix("_[i]") {
         Frame { inlined: true, ..code_frame(label, intake) }
     } else if let Some(kind) = kind_of_label(label) {
@@ -131,7 +131,7 @@ fn bare_frame(label: &str, intake: &mut Intake) -> Frame {
     let module = label.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
     let (name, module) = match module.filter(|module| module.contains('.')) {
         Some(module) => ("[unknown]", module),
-        None => (perf_names::function_name(label), ""),
+        None => (crate::profile::function_name(label), ""),
     };
     let module = Some(intake.module(module, None));
     Frame { module, ..Frame::new(FrameKind::Native, intake.text(name)) }

@@ -167,7 +167,7 @@ fn is_source_line(line: &str) -> bool {
 }
 
 fn frame(call: &Call, intake: &mut Intake) -> Frame {
-    let name = intake.text(perf_names::function_name(call.symbol));
+    let name = intake.text(crate::profile::function_name(call.symbol));
     let module = call.module.unwrap_or("");
     let is_generated = module.starts_with("//anon")
         || module.contains("/jitted-")

@@ -15,9 +15,9 @@ const SUFFIXES: [&str; 11] = [
     "__uniq",
 ];
 
-pub fn tidy(symbol: &str) -> &str {
-    // A symbol version, or the number that BOLT gives a local symbol.
-    let name = symbol.split_once('@').map_or(symbol, |(name, _)| name);
+pub fn function_name(symbol: &str) -> &str {
+    let is_version = |(_, rest): &(&str, &str)| rest.starts_with('@') || rest.starts_with("GLIBC");
+    let name = symbol.split_once('@').filter(is_version).map_or(symbol, |(name, _)| name);
     let name = name.split_once(" [clone .").map_or(name, |(name, _)| name);
     let is_suffix = |rest: &str| {
         let mut words = rest.split(['.', '/']);
@@ -26,7 +26,8 @@ pub fn tidy(symbol: &str) -> &str {
                 SUFFIXES.contains(&word) || word.bytes().all(|byte| byte.is_ascii_hexdigit())
             })
     };
-    let mut dots = name.match_indices(['.', '/']).map(|(at, _)| at).filter(|at| *at > 0);
+    // Suffixes stack, but never deeply.
+    let dots = name.rmatch_indices(['.', '/']).take(12).map(|(at, _)| at).filter(|at| *at > 0);
     let is_bolt_local = |at: usize| {
         let number = name[at..]
             .strip_prefix('/')
@@ -34,9 +35,9 @@ pub fn tidy(symbol: &str) -> &str {
         let rest = number.map(|rest| rest.trim_start_matches(|c: char| c.is_ascii_digit()));
         rest.is_some_and(|rest| rest.is_empty() || rest.strip_prefix('.').is_some_and(is_suffix))
     };
-    let end = dots.find(|at| {
+    let end = dots.filter(|at| {
         (name[*at..].starts_with('.') && is_suffix(&name[at + 1..])) || is_bolt_local(*at)
-    });
+    }).last();
     let name = end.map_or(name, |end| &name[..end]);
     // glibc's name for its own calls of a public function.
     name.strip_prefix("__GI_").unwrap_or(name)
@@ -44,7 +45,7 @@ pub fn tidy(symbol: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use super::tidy;
+    use super::function_name;
 
     #[test]
     fn suffixes_are_folded_and_real_dots_stay() {
@@ -58,9 +59,10 @@ mod tests {
             ("step.llvm.123456", "step"),
             ("net/http.(*conn).serve", "net/http.(*conn).serve"),
             ("main.part.func1", "main.part.func1"),
+            ("memcpy@plt", "memcpy@plt"),
             ("operator/", "operator/"),
         ] {
-            assert_eq!(tidy(symbol), name);
+            assert_eq!(function_name(symbol), name);
         }
     }
 }
