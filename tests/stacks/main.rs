@@ -32,3 +32,4 @@ mod real_programs;
 mod recorded;
 mod session;
 mod symbols;
+mod waiting;

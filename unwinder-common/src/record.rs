@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::PAGE_SIZE;
+use crate::arch::KernelRegisters;
 use crate::python::code::Span;
 use crate::tables::ImageId;
 
@@ -14,6 +15,16 @@ pub mod kind {
     pub const FORK: u32 = 4;
     pub const EXEC: u32 = 5;
     pub const EXIT: u32 = 6;
+    pub const WAIT_END: u32 = 7;
+    pub const SLEEPER: u32 = 8;
+}
+
+/// The bits of [`Sample::state`].
+pub mod state {
+    /// The thread is waiting only for a CPU.
+    pub const RUNNABLE: u8 = 1;
+    pub const HOLDS_GIL: u8 = 2;
+    pub const AWAITS_GIL: u8 = 4;
 }
 
 /// Python entries and native frames together.
@@ -41,7 +52,11 @@ pub struct Sample {
     /// The codes of a [`crate::Stop`].
     pub python_stop: u8,
     pub native_stop: u8,
-    pub reserved: u32,
+    /// Zero for a tick of the clock. Otherwise the thread begins to wait, and one in this many
+    /// such waits is walked.
+    pub one_wait_in: u16,
+    pub state: u8,
+    pub reserved: u8,
 }
 
 /// A page of the stack of the cold sample that comes next from this CPU.
@@ -87,6 +102,35 @@ pub struct Lifecycle {
     pub image: ImageId,
 }
 
+/// A thread gets a CPU again.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct WaitEnd {
+    pub kind: u32,
+    pub tid: u32,
+    pub time: u64,
+    /// When the wait began, which is the time of its sample if it has one.
+    pub since: u64,
+    /// From when on the thread waited only for a CPU.
+    pub runnable_since: u64,
+    /// The time in this thread's waits that were not walked, since its last record: blocked, and
+    /// runnable.
+    pub unwalked: [u64; 2],
+}
+
+/// A waiting thread whose stack the kernel has not walked. The agent can, as it does not change.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Sleeper {
+    /// Its time is when the wait began.
+    pub header: Sample,
+    pub thread_pointer: u64,
+    pub registers: KernelRegisters,
+    pub kernel: [u64; 32],
+}
+
+const _: () = assert!(size_of::<WaitEnd>() == 48);
+const _: () = assert!(size_of::<Sleeper>() == 496);
 const _: () = assert!(size_of::<Sample>() == 64);
 const _: () = assert!(size_of::<StackPage>() == 4120);
 const _: () = assert!(size_of::<Code>() == 112);

@@ -71,6 +71,8 @@ stops! {
     PythonUnreadable = "python-unreadable",
     /// The interpreter was in the middle of linking or unlinking a frame.
     PythonChanging = "python-changing",
+    /// A waiting thread went on while the agent read its stack, or before it could.
+    WokeEarly = "woke-early",
     /// The Python frames do not match the native frames that evaluate them. Both are kept, but
     /// their order is not known.
     Merge = "merge",

@@ -91,6 +91,11 @@ pub mod scope {
     pub const HOST: u32 = 2;
 }
 
+/// In nanoseconds.
+pub const WAIT_WINDOW: u64 = 1 << 27;
+/// The longest name of a kernel function, with its module and the final zero.
+pub const KERNEL_NAME_SIZE: usize = 256;
+
 /// Fixed when the program is loaded.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -104,6 +109,10 @@ pub struct Settings {
     pub follow_children: u32,
     /// The inode of the agent's pid namespace; zero for the host's.
     pub pid_namespace: u32,
+    /// How many of one thread's waits in one place are walked in [`WAIT_WINDOW`]; zero if waits
+    /// are not recorded.
+    pub walks_per_window: u32,
+    pub reads_gil: u32,
     pub offsets: KernelOffsets,
 }
 
@@ -113,6 +122,10 @@ pub struct Settings {
 pub struct KernelOffsets {
     pub task_flags: u32,
     pub task_mm: u32,
+    pub task_state: u32,
+    pub task_on_cpu: u32,
+    pub task_name: u32,
+    pub task_tid: u32,
     pub task_pid: u32,
     pub task_leader: u32,
     pub task_numbers: u32,

@@ -6,6 +6,7 @@
 mod code_copy;
 mod draft;
 mod helpers;
+mod kernel_name;
 mod maps;
 mod native_host;
 mod python_host;
@@ -13,27 +14,30 @@ mod sample;
 mod stack_copy;
 mod targets;
 mod task;
+mod waits;
 
 use aya_ebpf::EbpfContext;
+use aya_ebpf::bindings::task_struct;
 use aya_ebpf::macros::{perf_event, raw_tracepoint};
 use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
 use unwinder_common::arch;
 
+use crate::sample::Occasion;
 use crate::task::Task;
 
 #[perf_event]
 fn on_clock(context: PerfEventContext) -> u32 {
     // SAFETY: the context starts with the interrupted registers.
     let mode = unsafe { context.as_ptr().cast::<u64>().add(arch::MODE_WORD).read_volatile() };
-    sample::take(&context, !arch::is_user_mode(mode));
+    if let Some(thread) = targets::current_thread() {
+        sample::take(&context, &thread, &Occasion::tick(!arch::is_user_mode(mode)));
+    }
     0
 }
 
 #[raw_tracepoint(tracepoint = "sched_process_fork")]
 fn on_fork(context: RawTracePointContext) -> u32 {
-    // SAFETY: the tracepoint's second argument is the new task.
-    let child = unsafe { context.as_ptr().cast::<u64>().add(1).read_volatile() };
-    targets::forked(Task::at(child));
+    targets::forked(Task::at(argument::<1>(&context)));
     0
 }
 
@@ -46,7 +50,47 @@ fn on_exec(_: RawTracePointContext) -> u32 {
 #[raw_tracepoint(tracepoint = "sched_process_exit")]
 fn on_exit(_: RawTracePointContext) -> u32 {
     targets::exiting();
+    waits::forget_current();
     0
+}
+
+#[raw_tracepoint(tracepoint = "sched_switch")]
+fn on_switch(context: RawTracePointContext) -> u32 {
+    let is_preempted = argument::<0>(&context) as u8 != 0;
+    waits::end(Task::at(argument::<2>(&context)));
+    waits::begin(&context, is_preempted);
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_wakeup")]
+fn on_wakeup(context: RawTracePointContext) -> u32 {
+    waits::woken(Task::at(argument::<0>(&context)));
+    0
+}
+
+/// Called for each task when the agent reads the iterator.
+#[unsafe(link_section = "iter/task")]
+#[unsafe(no_mangle)]
+extern "C" fn on_visit(context: *const *mut task_struct) -> u32 {
+    // SAFETY: the context's second word is the task.
+    let task = unsafe { context.add(1).read_volatile() };
+    if !task.is_null() {
+        waits::report_if_unwalked(task);
+    }
+    0
+}
+
+/// Attached to nothing: the agent runs it, with an address as the argument.
+#[raw_tracepoint]
+fn name_address(context: RawTracePointContext) -> u32 {
+    kernel_name::write(argument::<0>(&context));
+    0
+}
+
+#[inline(always)]
+fn argument<const INDEX: usize>(context: &RawTracePointContext) -> u64 {
+    // SAFETY: the context is an array of the arguments, whose length the verifier checks.
+    unsafe { context.as_ptr().cast::<u64>().add(INDEX).read_volatile() }
 }
 
 #[unsafe(link_section = "license")]

@@ -13,10 +13,11 @@ use unwinder_common::{Stop, mix, opaque};
 
 use crate::draft::Draft;
 use crate::helpers::{UserMemory, cpu, now, read_kernel_into, send};
-use crate::maps::{IMAGES, LAYOUTS, THREAD_SLOTS, THREADS, counters, value};
+use crate::maps::{IMAGES, LAYOUTS, THREAD_SLOTS, THREADS, counters, settings, value};
 use crate::python_host::PythonHost;
+use crate::stack_copy;
+use crate::targets::Thread;
 use crate::task::{self, Task};
-use crate::{stack_copy, targets};
 
 /// By CPU, as a value of a per-CPU map cannot be this large.
 #[map]
@@ -31,16 +32,31 @@ struct Workspace {
     draft: Draft,
 }
 
+/// Why a sample is taken.
+pub struct Occasion {
+    pub time: u64,
+    pub in_kernel: bool,
+    pub one_wait_in: u16,
+    pub state: u8,
+}
+
+impl Occasion {
+    pub fn tick(in_kernel: bool) -> Self {
+        Self { time: now(), in_kernel, one_wait_in: 0, state: 0 }
+    }
+}
+
+/// Says whether the ring buffer had room.
 #[inline(always)]
-pub fn take(context: &impl EbpfContext, in_kernel: bool) -> Option<()> {
-    let pid = task::current_pid();
-    let image = targets::current_image(pid).filter(|image| image.is_sampled())?;
-    let cpu = cpu();
+pub fn take(context: &impl EbpfContext, thread: &Thread, occasion: &Occasion) -> bool {
+    let (cpu, in_kernel) = (cpu(), occasion.in_kernel);
+    let Some(space) = WORKSPACES.get_ptr_mut(cpu) else { return false };
     // SAFETY: each CPU has its own, and this runs with interrupts off.
-    let space = unsafe { &mut *WORKSPACES.get_ptr_mut(cpu)? };
+    let space = unsafe { &mut *space };
     let header = &mut space.draft.record.header;
-    (header.kind, header.cpu, header.time) = (record::kind::SAMPLE, cpu, now());
-    (header.image, header.pid, header.tid) = (image, pid, task::current_tid());
+    (header.kind, header.cpu, header.time) = (record::kind::SAMPLE, cpu, occasion.time);
+    (header.image, header.pid, header.tid) = (thread.image, thread.pid, thread.tid);
+    (header.one_wait_in, header.state) = (occasion.one_wait_in, occasion.state);
     task::current_name(&mut header.thread_name);
     (header.python_stop, header.native_stop) = (Stop::Root as u8, Stop::Root as u8);
     (header.python_entries, header.native_frames, header.space) = (0, 0, 0);
@@ -53,10 +69,11 @@ pub fn take(context: &impl EbpfContext, in_kernel: bool) -> Option<()> {
         stack_copy::send_pages(&space.draft.record.header, space.native.registers.stack_pointer());
     }
     let delivered = finish(context, space, in_kernel);
-    let counters = counters()?;
-    counters.taken += 1;
-    counters.lost += u64::from(!delivered);
-    Some(())
+    if let Some(counters) = counters() {
+        counters.taken += 1;
+        counters.lost += u64::from(!delivered);
+    }
+    delivered
 }
 
 #[inline(never)]
@@ -101,7 +118,14 @@ fn walk_python(space: &mut Workspace) -> Option<Stop> {
     let memo = unsafe { &mut *THREADS.get_ptr_mut(slot)? };
     space.python.select(space.draft.image.runtime, thread_pointer);
     space.python.find_states(&UserMemory, layout, memo, header.time);
-    Some(space.python.run(&UserMemory, layout, &mut PythonHost { draft: &mut space.draft, layout }))
+    let stop =
+        space.python.run(&UserMemory, layout, &mut PythonHost { draft: &mut space.draft, layout });
+    if settings().reads_gil != 0 {
+        let futex = arch::futex_address(&space.saved_registers).unwrap_or(0);
+        space.draft.record.header.state |=
+            space.python.gil_state(&UserMemory, layout, futex).unwrap_or(0);
+    }
+    Some(stop)
 }
 
 #[inline(always)]

@@ -8,9 +8,23 @@ use crate::helpers::{now, send};
 use crate::maps::{IMAGES, TARGETS, counters, settings, value};
 use crate::task::{self, Task};
 
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+    pub image: ImageId,
+}
+
+/// The current thread, if it is to be sampled.
+#[inline(always)]
+pub fn current_thread() -> Option<Thread> {
+    let pid = task::current_pid();
+    let image = current_image(pid).filter(|image| image.is_sampled())?;
+    Some(Thread { pid, tid: task::current_tid(), image })
+}
+
 /// The image of the current process, whose pid is `pid`, if it is a target.
 #[inline(always)]
-pub fn current_image(pid: u32) -> Option<ImageId> {
+fn current_image(pid: u32) -> Option<ImageId> {
     let settings = settings();
     // Pid zero is the idle task, or one that the agent's namespace cannot see.
     if pid == 0

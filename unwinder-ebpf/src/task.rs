@@ -1,11 +1,13 @@
 //! Reads the kernel's `task_struct`, at the offsets that the agent found in its BTF.
 
 use aya_ebpf::helpers::generated as bpf;
-use unwinder_common::arch::KernelRegisters;
+use unwinder_common::arch::{self, KernelRegisters};
+use unwinder_common::mix;
 
 use crate::helpers::{read_kernel, read_kernel_into};
 use crate::maps::settings;
 
+const PF_EXITING: u32 = 4;
 const PF_KTHREAD: u32 = 0x0020_0000;
 /// The size of `struct upid`, and the place of its namespace.
 const UPID_SIZE: u32 = 16;
@@ -24,6 +26,33 @@ impl Task {
     pub fn current() -> Self {
         // SAFETY: the helper has no preconditions.
         Self(unsafe { bpf::bpf_get_current_task() })
+    }
+
+    pub fn address(self) -> u64 {
+        self.0
+    }
+
+    pub fn tid(self) -> u32 {
+        match settings().pid_namespace {
+            0 => read_kernel(self.0, settings().offsets.task_tid),
+            _ => self.number_in_namespace(),
+        }
+    }
+
+    pub fn name(self, name: &mut [u8; 16]) {
+        read_kernel_into(self.0.wrapping_add(settings().offsets.task_name.into()), name);
+    }
+
+    pub fn is_runnable(self) -> bool {
+        read_kernel::<u32>(self.0, settings().offsets.task_state) == 0
+    }
+
+    pub fn is_on_cpu(self) -> bool {
+        read_kernel::<u8>(self.0, settings().offsets.task_on_cpu) != 0
+    }
+
+    pub fn will_run_user_code(self) -> bool {
+        read_kernel::<u32>(self.0, settings().offsets.task_flags) & (PF_KTHREAD | PF_EXITING) == 0
     }
 
     /// In the agent's pid namespace; zero if it cannot see the task.
@@ -103,6 +132,14 @@ pub fn current_user_registers(registers: &mut KernelRegisters) {
     // SAFETY: the helpers have no preconditions.
     let saved = unsafe { bpf::bpf_task_pt_regs(bpf::bpf_get_current_task_btf()) };
     read_kernel_into(saved as u64, registers);
+}
+
+/// A hash of where in its own code the current task has entered the kernel.
+pub fn current_place() -> u32 {
+    // SAFETY: the helpers have no preconditions.
+    let saved = unsafe { bpf::bpf_task_pt_regs(bpf::bpf_get_current_task_btf()) };
+    let [pc, _, _, stack_pointer] = read_kernel::<[u64; 4]>(saved as u64, arch::PC_WORD as u32 * 8);
+    unwinder_common::opaque(mix(pc, stack_pointer << 20) >> 32) as u32
 }
 
 #[inline(never)]

@@ -58,6 +58,18 @@ static void threads(void) {
 #endif
 }
 
+static void gil(void) {
+    FIELD(thread_interpreter, PyThreadState, interp);
+#if MINOR >= 12
+    FIELD(interpreter_gil, PyInterpreterState, ceval.gil);
+#else
+    FIELD(runtime_gil, _PyRuntimeState, ceval.gil);
+#endif
+    FIELD(gil_holder, struct _gil_runtime_state, last_holder);
+    FIELD(gil_locked, struct _gil_runtime_state, locked);
+    VALUE(gil_size, sizeof(struct _gil_runtime_state));
+}
+
 static void frames(void) {
 #if MINOR <= 10
     FIELD(frame_previous, PyFrameObject, f_back);
@@ -121,6 +133,8 @@ static void debug_offsets(void) {
     DEBUG(runtime_interpreters, runtime_state.interpreters_head);
     DEBUG(interpreter_next, interpreter_state.next);
     DEBUG(interpreter_threads, interpreter_state.threads_head);
+    DEBUG(interpreter_gil, interpreter_state.ceval_gil);
+    DEBUG(thread_interpreter, thread_state.interp);
     DEBUG(thread_next, thread_state.next);
     DEBUG(thread_id, thread_state.thread_id);
     DEBUG(thread_frame, thread_state.current_frame);
@@ -152,6 +166,7 @@ static void debug_offsets(void) {
 
 int main(void) {
     threads();
+    gil();
     frames();
     objects();
     debug_offsets();

@@ -18,6 +18,8 @@ pub const RED_ZONE: u64 = 128;
 pub type KernelRegisters = [u64; 21];
 /// The word of [`KernelRegisters`] that tells user mode from kernel mode.
 pub const MODE_WORD: usize = 17;
+/// The stack pointer is the third word after it.
+pub const PC_WORD: usize = 16;
 
 pub fn is_user_mode(mode_word: u64) -> bool {
     mode_word & 3 == 3
@@ -28,12 +30,18 @@ pub fn is_32_bit(saved: &KernelRegisters) -> bool {
     saved[MODE_WORD] as u16 == USER32_CS
 }
 
+/// The address on which the thread waits, if it is in the `futex` system call.
+pub fn futex_address(saved: &KernelRegisters) -> Option<u64> {
+    const FUTEX: u64 = 202;
+    (saved[15] == FUTEX).then_some(saved[14])
+}
+
 pub fn load_registers(registers: &mut Registers, saved: &KernelRegisters) {
     const SLOTS: [usize; REGISTER_COUNT] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0];
     for (value, slot) in registers.values.iter_mut().zip(SLOTS) {
         *value = saved[slot];
     }
-    registers.interrupted_at(saved[16]);
+    registers.interrupted_at(saved[PC_WORD]);
 }
 
 /// Steps over the `ucontext_t` at the stack pointer to the interrupted code.

@@ -25,6 +25,14 @@ pub struct Layout {
     pub runtime_interpreters: u32,
     pub interpreter_next: u32,
     pub interpreter_threads: u32,
+    /// The GIL itself, before each interpreter could have its own.
+    pub runtime_gil: u32,
+    /// A pointer to it, from then on.
+    pub interpreter_gil: u32,
+    pub gil_holder: u32,
+    pub gil_locked: u32,
+    pub gil_size: u32,
+    pub thread_interpreter: u32,
     pub thread_next: u32,
     pub thread_id: u32,
     pub thread_frame: u32,

@@ -6,6 +6,7 @@ use super::code::{CodeReader, UNREADABLE};
 use super::thread_state::{MOST_STATES, StateSearch};
 use super::{Border, Layout, Runtime, ThreadMemo};
 use crate::memory::Window;
+use crate::record::state;
 use crate::{Fault, Memory, PAGE_SIZE, Stop};
 
 /// Room for 2,048 frames even if each has a marker.
@@ -52,6 +53,8 @@ pub struct PythonWalk {
     stop: Stop,
     /// Whether the last entry was a marker, as it must be where the chain ends.
     at_border: bool,
+    /// The state whose frames are being walked; zero if there is none.
+    state: u64,
     frame: u64,
     base_frame: u64,
     cframe: u64,
@@ -115,7 +118,7 @@ impl PythonWalk {
         let remembered = self.search.recall(memory, layout, &self.runtime, memo);
         if remembered == 0 || self.enter(memory, layout, remembered).is_err() || self.chain_ended()
         {
-            (self.frame, self.at_border) = (0, true);
+            (self.state, self.frame, self.at_border) = (0, 0, true);
             self.search.run(memory, layout, memo, now);
         }
     }
@@ -129,6 +132,28 @@ impl PythonWalk {
             self.advance(memory, layout, host).map_err(|stop| self.stop = stop).is_ok()
         });
         self.stop
+    }
+
+    /// After a walk, the thread's bits of [`state`] for the GIL. `futex` is what it waits on.
+    pub fn gil_state(
+        &self,
+        memory: &impl Memory,
+        layout: &Layout,
+        futex: u64,
+    ) -> Result<u8, Fault> {
+        let gil = match layout.interpreter_gil {
+            0 => self.runtime.address.wrapping_add(layout.runtime_gil.into()),
+            _ if self.state == 0 => return Ok(0),
+            offset => memory.field(memory.field(self.state, layout.thread_interpreter)?, offset)?,
+        };
+        // Its condition variables are a part of it, so no symbol is needed to know the wait.
+        if futex.wrapping_sub(gil) < layout.gil_size.into() {
+            return Ok(state::AWAITS_GIL);
+        }
+        let is_held = self.state != 0
+            && memory.field(gil, layout.gil_holder)? == self.state
+            && memory.field(gil, layout.gil_locked)? as i32 > 0;
+        Ok(if is_held { state::HOLDS_GIL } else { 0 })
     }
 
     fn chain_ended(&self) -> bool {
@@ -146,7 +171,7 @@ impl PythonWalk {
         let cframe = field(layout.thread_cframe);
         (self.frame, self.base_frame) =
             (field(layout.thread_frame), field(layout.thread_base_frame));
-        (self.last_marker, self.at_border) = (0, true);
+        (self.state, self.last_marker, self.at_border) = (state, 0, true);
         if layout.thread_cframe != 0 {
             let frame = self.enter_cframe(memory, layout, cframe)?;
             if layout.thread_frame == 0 {

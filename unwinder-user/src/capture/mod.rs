@@ -11,14 +11,17 @@ mod naming;
 mod recorder;
 mod resolver;
 mod sampler;
+mod sleeper;
 pub mod snapshot;
 mod sources;
 mod space;
 mod stats;
+mod tally;
 mod target;
 mod targets;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -30,9 +33,9 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use unwinder_common::tables::ImageId;
 
 use self::sampler::Sampler;
-pub use self::stats::Stats;
+pub use self::stats::{Gil, Stats};
 pub use crate::kernel::Error as KernelError;
-use crate::kernel::{self, Change, Cpus, Event, Kernel, Plan, Record, Records, Scope};
+use crate::kernel::{self, Change, Cpus, Event, Kernel, Plan, Programs, Record, Records, Scope};
 use crate::process::cgroup::{self, Cgroup};
 use crate::process::{Pid, tree};
 use crate::profile::{Header, Mode, Profile};
@@ -67,6 +70,7 @@ pub struct Options {
     pub target: Target,
     /// Samples a second for each running thread.
     pub rate: u32,
+    pub mode: Mode,
     pub follow_children: bool,
     pub unwind: Unwind,
     pub debug_folders: Vec<PathBuf>,
@@ -98,6 +102,9 @@ pub struct Capture {
     /// Every event up to this time has been read.
     events_read_at: u64,
     sampler: Sampler,
+    programs: Programs,
+    mode: Mode,
+    next_look: u64,
     period: Duration,
     /// When the profile that is being collected began, by both clocks.
     began: (u64, SystemTime),
@@ -120,8 +127,13 @@ impl Capture {
             Target::Host => Scope::Host,
         };
         let follow_children = options.follow_children || scope != Scope::Listed;
-        let Kernel { records, tables, cpus } =
-            kernel::load(&Plan { scope, follow_children, rate: options.rate })?;
+        let Kernel { records, tables, cpus, programs } = kernel::load(&Plan {
+            scope,
+            follow_children,
+            rate: options.rate,
+            records_waits: options.mode.has_waits(),
+            reads_gil: options.mode.reads_gil(),
+        })?;
         if let Some(pid) = pids.iter().find(|pid| crate::process::is_off_limits(**pid)) {
             return Err(Error::Unreadable(*pid));
         }
@@ -130,7 +142,10 @@ impl Capture {
             cpus,
             events: VecDeque::new(),
             events_read_at: 0,
-            sampler: Sampler::new(tables, options, follow_children),
+            sampler: Sampler::new(tables, programs.clone(), options, follow_children),
+            programs,
+            mode: options.mode,
+            next_look: 0,
             period: Duration::from_secs(1) / options.rate,
             began: (0, SystemTime::now()),
             stopped_at: None,
@@ -147,7 +162,10 @@ impl Capture {
         });
         capture.began = (kernel::now(), SystemTime::now());
         capture.sampler.begin_at(capture.began.0);
-        capture.cpus.start_clocks()?;
+        if options.mode.has_ticks() {
+            capture.cpus.start_clocks()?;
+        }
+        capture.look_for_sleepers()?;
         Ok(capture)
     }
 
@@ -184,6 +202,7 @@ impl Capture {
             Err(error) => return Err(Error::Wait(error.into())),
         }
         let ready = waits[..others.len()].iter().position(|wait| !wait.revents().is_empty());
+        self.look_for_sleepers()?;
         let drained_until = self.drain();
         if drained_until >= self.next_chores {
             self.next_chores = drained_until + CHORE_PERIOD;
@@ -193,6 +212,15 @@ impl Capture {
             self.sampler.do_chores(drained_until);
         }
         Ok(ready)
+    }
+
+    fn look_for_sleepers(&mut self) -> Result<(), Error> {
+        if self.mode.has_waits() && kernel::now() >= self.next_look {
+            self.next_look = kernel::now() + LONGEST_SLEEP.as_nanos() as u64 / 2;
+            self.programs.look_for_sleepers()?;
+            self.drain();
+        }
+        Ok(())
     }
 
     /// Handles records and events in order of time, and returns the time up to which it did.
@@ -237,7 +265,7 @@ impl Capture {
         let lost = self.sampler.installer.tables.counters().lost;
         let header = Header {
             title: String::new(),
-            mode: Mode::Cpu,
+            mode: self.mode,
             period: self.period,
             start: Some(start),
             duration: Duration::from_nanos(end.saturating_sub(began)),

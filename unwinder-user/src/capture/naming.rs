@@ -95,12 +95,19 @@ impl Naming {
 }
 
 /// `origins` keeps what has been read of each generated C file.
-fn translate_cython(frames: &mut Vec<Frame>, binary: &Binary, origins: &mut HashMap<Text, Origins>) {
+fn translate_cython(
+    frames: &mut Vec<Frame>,
+    binary: &Binary,
+    origins: &mut HashMap<Text, Origins>,
+) {
     let path = Path::new(&*binary.module.path);
     let module = path.file_prefix().and_then(|name| name.to_str()).unwrap_or_default();
     let read = |file: &Text| {
         let beside = path.with_file_name(Path::new(&**file).file_name()?);
-        let texts = binary.access.as_ref()?.read_sources(&[Path::new(&**file), &beside], LARGEST_GENERATED_C);
+        let texts = binary
+            .access
+            .as_ref()?
+            .read_sources(&[Path::new(&**file), &beside], LARGEST_GENERATED_C);
         texts.into_iter().flatten().next()
     };
     // A function's wrapper and its body have one name.
@@ -115,7 +122,9 @@ fn translate_cython(frames: &mut Vec<Frame>, binary: &Binary, origins: &mut Hash
         let Some(name) = cython::python_name(&frame.name, module) else { continue };
         frame.name = name.into();
         let Some(file) = frame.file.clone() else { continue };
-        let origins = origins.entry(file).or_insert_with_key(|file| Origins::of(&read(file).unwrap_or_default()));
+        let origins = origins
+            .entry(file)
+            .or_insert_with_key(|file| Origins::of(&read(file).unwrap_or_default()));
         if let Some((file, line)) = origins.at(frame.line) {
             (frame.file, frame.line) = (Some(file), line);
         }

@@ -8,11 +8,11 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::binary::Binary;
 use super::naming::{Naming, Place};
+use crate::kernel::Programs;
 use crate::profile::{
-    Frame, FrameId, Header, Process, Profile, ProfileBuilder, Sample, SampleTable, StackId, Stacks,
-    Thread, ThreadId,
+    Frame, FrameId, FrameKind, Header, Process, Profile, ProfileBuilder, Sample, SampleTable,
+    StackId, Stacks, Text, Thread, ThreadId, function_name,
 };
-use crate::symbols::KernelSymbols;
 
 const MOST_KERNEL_NAMES: usize = 65_536;
 
@@ -21,7 +21,6 @@ const MOST_KERNEL_NAMES: usize = 65_536;
 enum Site {
     Named(Frame),
     Native { source: u32, place: Place },
-    Kernel(u64),
 }
 
 /// What the next profile will hold.
@@ -30,23 +29,32 @@ struct Collection {
     /// With the frames of each that had to be named.
     sites: IndexMap<Site, Option<Rc<[Frame]>>, FxBuildHasher>,
     threads: IndexSet<Thread, FxBuildHasher>,
+    kernel_frames: FxHashMap<u64, FrameId>,
     stacks: Stacks,
     samples: SampleTable,
     /// The last sample's stack, with the id of each of its beginnings.
     last_stack: Vec<(FrameId, StackId)>,
 }
 
+/// A stack of a thread.
+#[derive(Clone, Copy)]
+pub struct Location {
+    pub stack: StackId,
+    pub thread: ThreadId,
+}
+
 type Unnamed = (Rc<Binary>, Vec<(FrameId, Place)>);
 
 pub struct Recorder {
     collection: Collection,
+    /// Of this profile, and of the first.
     pub start: u64,
+    pub first_start: u64,
     naming: Naming,
     /// The files stay open until these are named.
     unnamed: FxHashMap<u32, Unnamed>,
-    unnamed_kernel: Vec<(FrameId, u64)>,
-    kernel_names: FxHashMap<u64, Frame>,
-    kernel_symbols: KernelSymbols,
+    /// Without it, kernel frames have no names.
+    pub kernel: Option<Programs>,
 }
 
 impl Recorder {
@@ -56,9 +64,8 @@ impl Recorder {
             start: 0,
             naming,
             unnamed: FxHashMap::default(),
-            unnamed_kernel: Vec::new(),
-            kernel_names: FxHashMap::default(),
-            kernel_symbols: KernelSymbols::new(),
+            first_start: 0,
+            kernel: None,
         }
     }
 
@@ -89,11 +96,27 @@ impl Recorder {
     }
 
     pub fn kernel(&mut self, address: u64) -> FrameId {
-        let (id, is_new) = self.site(Site::Kernel(address));
-        if is_new {
-            self.unnamed_kernel.push((id, address));
+        if let Some(known) = self.collection.kernel_frames.get(&address) {
+            return *known;
         }
-        id
+        let symbol = self.kernel.as_ref().and_then(|kernel| kernel.kernel_name(address));
+        let frame = self.named(Frame::new(
+            FrameKind::Kernel,
+            symbol.as_deref().map_or("[unknown]", function_name),
+        ));
+        if self.collection.kernel_frames.len() >= MOST_KERNEL_NAMES {
+            self.collection.kernel_frames.clear();
+        }
+        self.collection.kernel_frames.insert(address, frame);
+        frame
+    }
+
+    /// That of a frame from [`Self::named`].
+    pub fn name_of(&self, frame: FrameId) -> Option<Text> {
+        match self.collection.sites.get_index(frame.0 as usize)?.0 {
+            Site::Named(frame) => Some(frame.name.clone()),
+            Site::Native { .. } => None,
+        }
     }
 
     pub fn thread(&mut self, process: &Arc<Process>, tid: u32, name: &str) -> ThreadId {
@@ -101,8 +124,8 @@ impl Recorder {
         ThreadId(self.collection.threads.insert_full(thread).0 as u32)
     }
 
-    pub fn add(&mut self, root_first: &[FrameId], thread: ThreadId, time: u64) {
-        let Collection { stacks, samples, last_stack, .. } = &mut self.collection;
+    pub fn locate(&mut self, root_first: &[FrameId], thread: ThreadId) -> Location {
+        let Collection { stacks, last_stack, .. } = &mut self.collection;
         let shared = last_stack
             .iter()
             .zip(root_first)
@@ -114,7 +137,21 @@ impl Recorder {
             stack = stacks.push(stack, *frame);
             last_stack.push((*frame, stack));
         }
-        samples.add(Sample { stack, thread, time: time.saturating_sub(self.start), count: 1 });
+        Location { stack, thread }
+    }
+
+    pub fn with_leaf(&mut self, location: Location, leaf: Frame) -> Location {
+        let leaf = self.named(leaf);
+        Location { stack: self.collection.stacks.push(location.stack, leaf), ..location }
+    }
+
+    pub fn add(&mut self, Location { stack, thread }: Location, time: u64, count: u64) {
+        self.collection.samples.add(Sample {
+            stack,
+            thread,
+            time: time.saturating_sub(self.start),
+            count,
+        });
     }
 
     pub fn name_the_rest(&mut self) {
@@ -125,20 +162,19 @@ impl Recorder {
                 sites[id.0 as usize] = Some(frames);
             }
         }
-        if self.kernel_names.len() > MOST_KERNEL_NAMES {
-            self.kernel_names.clear();
-        }
-        for (id, address) in self.unnamed_kernel.drain(..) {
-            let frame = self
-                .kernel_names
-                .entry(address)
-                .or_insert_with(|| self.kernel_symbols.frame(address));
-            sites[id.0 as usize] = Some([frame.clone()].into());
-        }
     }
 
     /// Every id given out so far becomes invalid.
     pub fn take_profile(&mut self, header: Header) -> Profile {
+        self.take_profile_keeping(header, std::iter::empty())
+    }
+
+    /// As [`Self::take_profile`], but the locations in `kept` are made valid for the next one.
+    pub fn take_profile_keeping<'a>(
+        &mut self,
+        header: Header,
+        kept: impl Iterator<Item = &'a mut Location>,
+    ) -> Profile {
         self.name_the_rest();
         let Collection { sites, threads, stacks, samples, .. } =
             std::mem::take(&mut self.collection);
@@ -169,6 +205,20 @@ impl Recorder {
                 ..sample
             });
         }
-        builder.finish(header)
+        let profile = builder.finish(header);
+        let mut carried = FxHashMap::default();
+        for location in kept {
+            let frames =
+                profile.stacks.root_first(new_stacks[location.stack.0 as usize]).into_iter();
+            let frames: Vec<_> = frames
+                .map(|id| {
+                    *carried.entry(id).or_insert_with(|| self.named(profile.frame(id).clone()))
+                })
+                .collect();
+            let Thread { process, tid, name } = profile.thread(threads[location.thread.0 as usize]);
+            let thread = self.thread(process, *tid, name);
+            *location = self.locate(&frames, thread);
+        }
+        profile
     }
 }

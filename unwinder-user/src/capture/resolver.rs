@@ -7,6 +7,7 @@ use unwinder_common::Stop;
 use unwinder_common::native::NativeFrame;
 use unwinder_common::python::code::UNREADABLE;
 use unwinder_common::python::{Border, Entry};
+use unwinder_common::record::state;
 use unwinder_common::rule::Method;
 use unwinder_common::tables::ImageId;
 
@@ -14,6 +15,7 @@ use super::codes::SharedCodes;
 use super::merge::{Native, Role, Root, Run, Stops, Walks};
 use super::recorder::Recorder;
 use super::space::{self, Mapping};
+use super::tally::Spot;
 use super::target::Target;
 use crate::cpython::Code;
 use crate::profile::{Frame, FrameId, FrameKind, ThreadId};
@@ -76,7 +78,14 @@ impl Resolver {
         self.caches = Caches::default();
     }
 
+    /// Counts the sample once.
     pub fn record(&mut self, target: &mut Target, sample: &Walked) -> Root {
+        let Spot { location, root, .. } = self.locate(target, sample);
+        self.recorder.add(location, sample.header.time, 1);
+        root
+    }
+
+    pub fn locate(&mut self, target: &mut Target, sample: &Walked) -> Spot {
         let header = sample.header;
         self.resolve_native(target, sample.native, header.time);
         self.resolve_python(target, header.image, sample.python);
@@ -121,8 +130,15 @@ impl Resolver {
                 )
             },
         );
-        self.recorder.add(&self.stack, thread, header.time);
-        root
+        let leaf = self.walks.python.first().filter(|_| header.state & state::HOLDS_GIL != 0);
+        let holder = leaf.and_then(|leaf| self.recorder.name_of(*leaf));
+        Spot {
+            location: self.recorder.locate(&self.stack, thread),
+            root,
+            image: header.image,
+            state: header.state,
+            holder,
+        }
     }
 
     fn resolve_native(&mut self, target: &mut Target, frames: &[NativeFrame], time: u64) {

@@ -3,21 +3,22 @@
 use rustc_hash::FxHashMap;
 use unwinder_common::Stop;
 use unwinder_common::native::NativeFrame;
-use unwinder_common::record::{self, StackPage};
+use unwinder_common::record::{self, Sleeper, StackPage, state};
 use unwinder_common::rule::Method;
 use unwinder_common::tables::ImageId;
 
 use super::cold::{ColdWalk, SampleMemory};
 use super::installer::Installer;
-use super::merge::Root;
 use super::naming::Naming;
 use super::recorder::Recorder;
 use super::resolver::{Resolver, Walked};
 use super::sources::Sources;
+use super::tally::Tally;
 use super::targets::Targets;
-use super::{Options, Stats};
+use super::waits::Wait;
+use super::{Options, Stats, sleeper};
 use crate::cpython::Code;
-use crate::kernel::{self, Event, Record, Sample, Tables};
+use crate::kernel::{self, Event, Programs, Record, Sample, Tables};
 use crate::process::{Pid, ProcessMemory};
 use crate::profile::{Header, Profile};
 
@@ -29,7 +30,7 @@ pub struct Sampler {
     targets: Targets,
     resolver: Resolver,
     sources: Option<Sources>,
-    stats: Stats,
+    tally: Tally,
     /// For each CPU, the copy that belongs to its next sample.
     stack_pages: FxHashMap<u32, Vec<StackPage>>,
     native: Vec<NativeFrame>,
@@ -37,17 +38,24 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(tables: Tables, options: &Options, follow_children: bool) -> Self {
+    pub fn new(
+        tables: Tables,
+        programs: Programs,
+        options: &Options,
+        follow_children: bool,
+    ) -> Self {
         let naming = Naming {
             debug_folders: options.debug_folders.clone(),
             with_lines: options.native_lines,
         };
+        let mut recorder = Recorder::new(naming);
+        recorder.kernel = Some(programs);
         Self {
             installer: Installer::new(tables, options.unwind),
             targets: Targets::new(follow_children),
-            resolver: Resolver::new(Recorder::new(naming)),
+            resolver: Resolver::new(recorder),
             sources: options.sources.then(Sources::default),
-            stats: Stats::default(),
+            tally: Tally::new(options.mode, 1_000_000_000 / u64::from(options.rate)),
             stack_pages: FxHashMap::default(),
             native: Vec::new(),
             chore_rounds: 0,
@@ -55,7 +63,7 @@ impl Sampler {
     }
 
     pub fn begin_at(&mut self, time: u64) {
-        self.resolver.recorder.start = time;
+        (self.resolver.recorder.start, self.resolver.recorder.first_start) = (time, time);
     }
 
     /// Makes a running process a target.
@@ -75,6 +83,8 @@ impl Sampler {
         match record {
             Record::Sample(sample) => self.sample(&sample),
             Record::Code(code, copied) => self.code(code, copied),
+            Record::WaitEnd(end) => self.tally.end_wait(&mut self.resolver.recorder, end),
+            Record::Sleeper(sleeper) => self.sleeper(sleeper),
             Record::StackPage(page) => {
                 let pages = self.stack_pages.entry(page.cpu).or_default();
                 // The pages of a sample that was lost.
@@ -122,7 +132,7 @@ impl Sampler {
                 native_stop = Stop::MappingChanged;
             }
         }
-        self.stats.kernel_steps.count(&self.native);
+        self.tally.stats.kernel_steps.count(&self.native);
         if let Some(registers) = sample.registers {
             let mut stack = self.stack_pages.remove(&header.cpu).unwrap_or_default();
             stack.retain(|page| page.time == header.time);
@@ -143,7 +153,7 @@ impl Sampler {
                 }
                 .run(registers);
             }
-            self.stats.finished_in_agent += 1;
+            self.tally.stats.finished_in_agent += 1;
             match header.space {
                 0 => target.publish_again(&mut self.installer.tables),
                 _ => target.publish(&mut self.installer.tables),
@@ -158,16 +168,55 @@ impl Sampler {
                 target.publish(&mut self.installer.tables);
             }
         }
-        self.stats.steps.count(&self.native);
-        self.stats.samples += 1;
+        self.tally.stats.steps.count(&self.native);
         let Sample { python, python_stop, kernel, .. } = *sample;
-        match self.resolver.record(
-            target,
-            &Walked { header, python, python_stop, native: &self.native, native_stop, kernel },
-        ) {
-            Root::Incomplete(stop) => *self.stats.incomplete.entry(stop.name()).or_default() += 1,
-            Root::Thread | Root::Greenlet => self.stats.complete += 1,
+        let walked =
+            Walked { header, python, python_stop, native: &self.native, native_stop, kernel };
+        let spot = self.resolver.locate(target, &walked);
+        match header.one_wait_in {
+            0 => self.tally.tick(&mut self.resolver.recorder, header.tid, spot, header.time),
+            one_in => {
+                let is_runnable = header.state & state::RUNNABLE != 0;
+                self.tally.begin_wait(
+                    header.tid,
+                    Wait { spot, since: header.time, is_runnable, one_in, read_at: None },
+                );
+            }
         }
+    }
+
+    fn sleeper(&mut self, sleeper: &Sleeper) {
+        let mut header = sleeper.header;
+        let (target, _) =
+            self.targets.get(header.pid, header.image, header.time, &mut self.installer.tables);
+        let kernel = sleeper.kernel.get(..header.kernel_frames.into()).unwrap_or_default();
+        let unread = Walked {
+            header: &header,
+            python: &[],
+            python_stop: Stop::Root,
+            native: &[],
+            native_stop: Stop::WokeEarly,
+            kernel,
+        };
+        let torn = self.resolver.locate(target, &unread);
+        let found = sleeper::walk(sleeper, target, &mut self.installer);
+        header.state |= found.gil_state;
+        let (python, native) = (&found.python[..], &found.native[..]);
+        let walked = Walked {
+            header: &header,
+            python,
+            python_stop: found.python_stop,
+            native,
+            native_stop: found.native_stop,
+            kernel,
+        };
+        let spot = self.resolver.locate(target, &walked);
+        let (is_runnable, read_at) =
+            (header.state & state::RUNNABLE != 0, Some((kernel::now(), torn)));
+        self.tally.begin_wait(
+            header.tid,
+            Wait { spot, since: header.time, is_runnable, one_in: 1, read_at },
+        );
     }
 
     /// Frees what is no longer needed. Every record up to `now` has been handled.
@@ -175,6 +224,8 @@ impl Sampler {
         self.targets.remove_ended(now, &mut self.installer.tables);
         self.targets.remove_strangers(now);
         self.installer.remove_unused();
+        let images = std::cell::LazyCell::new(|| self.targets.images());
+        self.tally.forget_old(&mut self.resolver.recorder, now, |image| images.contains(&image));
         self.targets.binaries.close_idle(now);
         self.sources.iter_mut().for_each(Sources::read_wanted);
         self.chore_rounds += 1;
@@ -187,10 +238,11 @@ impl Sampler {
 
     /// The next profile begins at `end`.
     pub fn take_profile(&mut self, header: Header, end: u64) -> Profile {
+        let waiting = self.tally.settle(&mut self.resolver.recorder, end);
+        let mut profile = self.resolver.recorder.take_profile_keeping(header, waiting);
         self.resolver.forget_ids();
-        let mut profile = self.resolver.recorder.take_profile(header);
         profile.sources = self.sources.as_mut().map(Sources::texts).unwrap_or_default();
-        self.begin_at(end);
+        self.resolver.recorder.start = end;
         profile
     }
 
@@ -203,7 +255,7 @@ impl Sampler {
             taken: counters.taken,
             untracked_processes: counters.untracked,
             table_fill: [("processes", processes), ("rules", self.installer.rules_fill())].into(),
-            ..self.stats.clone()
+            ..self.tally.stats.clone()
         }
     }
 }

@@ -46,7 +46,8 @@ impl Sources {
                 return;
             }
             let paths: Vec<_> = batch.iter().map(|(_, file)| Path::new(&**file)).collect();
-            for ((_, file), text) in batch.iter().zip(batch[0].0.read_sources(&paths, LARGEST_FILE)) {
+            for ((_, file), text) in batch.iter().zip(batch[0].0.read_sources(&paths, LARGEST_FILE))
+            {
                 self.bytes += text.as_ref().map_or(0, String::len);
                 self.texts.extend(text.map(|text| (file.clone(), text.into())));
             }

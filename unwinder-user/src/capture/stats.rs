@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use unwinder_common::native::NativeFrame;
 use unwinder_common::rule::Method;
 
+use crate::profile::Text;
+
 /// What `--stats` writes.
 #[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Stats {
@@ -14,7 +16,7 @@ pub struct Stats {
     pub incomplete: BTreeMap<&'static str, u64>,
     /// Samples for which the ring buffer had no room.
     pub lost: u64,
-    /// The kernel's count of samples. Once a capture has ended, it is `samples` plus `lost`.
+    /// The kernel's count of samples. Once a capture of CPU time has ended, it is `samples` plus `lost`.
     pub taken: u64,
     /// Samples that the kernel handed over cold.
     pub finished_in_agent: u64,
@@ -25,6 +27,18 @@ pub struct Stats {
     pub untracked_processes: u64,
     /// For each of the kernel's tables, the share that is in use.
     pub table_fill: BTreeMap<&'static str, f64>,
+    /// In the modes that look at it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gil: Option<Gil>,
+}
+
+/// Sums over all threads.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Gil {
+    pub held_seconds: f64,
+    pub awaited_seconds: f64,
+    /// The seconds for which each Python function held it while another thread waited.
+    pub held_while_awaited: BTreeMap<Text, f64>,
 }
 
 /// Native steps by method.

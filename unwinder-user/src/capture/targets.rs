@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use unwinder_common::tables::ImageId;
 
 use super::binary::Binaries;
@@ -51,6 +51,10 @@ impl Targets {
 
     pub fn len(&self) -> usize {
         self.by_pid.len()
+    }
+
+    pub fn images(&self) -> FxHashSet<ImageId> {
+        self.by_pid.values().filter_map(|target| target.image).collect()
     }
 
     pub fn apply(&mut self, Event { time, pid, change }: Event, tables: &mut Tables) {

@@ -3,6 +3,7 @@
 mod continuous;
 mod failure;
 mod files;
+mod gil;
 mod launch;
 mod live;
 mod record;

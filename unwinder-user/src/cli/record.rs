@@ -10,11 +10,13 @@ use unwinder_common::Stop;
 
 use super::failure::Failure;
 use super::files::{OutputArgs, OutputFile};
+use super::gil;
 use super::launch::Caller;
 use super::recording::{End, Recording};
-use super::target::{TargetArgs, parse_duration, parse_rate};
+use super::target::{TargetArgs, mode_parser, parse_duration, parse_rate};
 use crate::capture::{Options, Stats, Unwind};
 use crate::formats::spelling::{self, thousands};
+use crate::profile::Mode;
 
 /// The status of a profiler that failed, where 1 could be its command's.
 const PROFILER_FAILED: u8 = 125;
@@ -36,6 +38,9 @@ pub struct Args {
     /// Stop after this time, such as 30, 500ms or 5m; a started command then gets SIGTERM
     #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
+    /// What to count: time on the CPU, all time, time off it, or time holding or awaiting the GIL
+    #[arg(long, default_value = "cpu", value_parser = mode_parser())]
+    mode: Mode,
     /// How to unwind native frames
     #[arg(long, value_enum, default_value_t, value_name = "METHOD")]
     unwind: Unwind,
@@ -77,6 +82,7 @@ impl Args {
         let defaults = self.target.options(self.target.target().expect("clap requires a target"));
         let options = Options {
             rate: self.rate.unwrap_or(defaults.rate),
+            mode: self.mode,
             unwind: self.unwind,
             debug_folders: self.debug_dir,
             native_lines: self.native_lines,
@@ -98,11 +104,15 @@ impl Args {
         let mut profile = recording.capture.take_profile();
         profile.header.title = title;
         let stats = recording.capture.stats();
+        profile.notes = stats.gil.iter().flat_map(|gil| gil::notes(gil, &profile)).collect();
         let written = outputs.write(&profile);
         if let Some(file) = stats_file {
             file.write(format!("{:#}\n", serde_json::to_value(&stats)?).as_bytes())?;
         }
         explain(&stats);
+        for (label, value) in &profile.notes {
+            say(&format!("{label}: {}\n", spelling::printable(value)));
+        }
         say(&format!("Wrote {}: {}\n", written?.join(", "), summary(&stats)));
         end?;
         recording.finish()
@@ -142,7 +152,7 @@ fn summary(stats: &Stats) -> String {
 
 fn explain(stats: &Stats) {
     if stats.samples == 0 {
-        log::warn!("no samples: the target used almost no CPU time while it was recorded");
+        log::warn!("no samples: the target spent almost no time in the way that --mode counts");
     }
     for reason in Stop::REASONS {
         let count = stats.incomplete.get(reason.name()).copied().unwrap_or(0);

@@ -4,8 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
 use crate::capture::{Options, Target, Unwind};
 use crate::process::{self, Pid};
+use crate::profile::Mode;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(skip)]
@@ -48,6 +51,7 @@ impl TargetArgs {
         Options {
             rate: if matches!(target, Target::Launched | Target::Pids(_)) { 997 } else { 99 },
             target,
+            mode: Mode::Cpu,
             follow_children: !self.no_children,
             unwind: Unwind::Auto,
             debug_folders: Vec::new(),
@@ -67,6 +71,12 @@ impl TargetArgs {
             _ => "all processes".to_owned(),
         }
     }
+}
+
+pub fn mode_parser() -> impl TypedValueParser<Value = Mode> {
+    let named =
+        |name: String| Mode::ALL.into_iter().find(|mode| mode.name() == name).unwrap_or_default();
+    PossibleValuesParser::new(Mode::ALL.map(Mode::name)).map(named)
 }
 
 pub fn parse_rate(text: &str) -> Result<u32, String> {

@@ -28,6 +28,9 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "{}", spelling::printable(&profile.header.title))?;
     }
     writeln!(out, "{}", spelling::summary(profile))?;
+    for (label, value) in &profile.notes {
+        writeln!(out, "{}: {}", spelling::printable(label), spelling::printable(value))?;
+    }
     let samples = profile.sample_count();
     for (heading, rows) in [("Function", top), ("Other functions, by total", &callers)] {
         if !rows.is_empty() {

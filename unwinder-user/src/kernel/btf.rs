@@ -31,6 +31,10 @@ pub fn kernel_offsets() -> Result<KernelOffsets, Error> {
     Ok(KernelOffsets {
         task_flags: byte(task, "flags")?,
         task_mm: byte(task, "mm")?,
+        task_state: byte(task, "__state")?,
+        task_on_cpu: byte(task, "on_cpu")?,
+        task_name: byte(task, "comm")?,
+        task_tid: byte(task, "pid")?,
         task_pid: byte(task, "tgid")?,
         task_leader: byte(task, "group_leader")?,
         task_numbers: byte(task, "thread_pid")?,

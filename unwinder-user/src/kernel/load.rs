@@ -1,16 +1,18 @@
 //! Sizes, loads and attaches the kernel program.
 
+use std::cell::RefCell;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
+use std::rc::Rc;
 
-use aya::programs::{PerfEvent, ProgramError, RawTracePoint};
+use aya::programs::{Iter, PerfEvent, ProgramError, RawTracePoint};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
-use rustix::thread::CapabilitySet;
-use unwinder_common::tables::{Settings, scope};
+use rustix::thread::{CapabilitySet, UnshareFlags};
+use unwinder_common::tables::{Settings, WAIT_WINDOW, scope};
 
 use super::tables::{Capacity, Plain};
-use super::{Cpus, Error, Records, Tables, btf};
+use super::{Cpus, Error, Programs, Records, Tables, btf};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.o");
 const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
@@ -27,6 +29,8 @@ pub struct Plan {
     pub scope: Scope,
     pub follow_children: bool,
     pub rate: u32,
+    pub records_waits: bool,
+    pub reads_gil: bool,
 }
 
 /// Dropping the parts unloads everything.
@@ -34,6 +38,7 @@ pub struct Kernel {
     pub records: Records,
     pub tables: Tables,
     pub cpus: Cpus,
+    pub programs: Programs,
 }
 
 pub fn load(plan: &Plan) -> Result<Kernel, Error> {
@@ -63,13 +68,19 @@ pub fn load(plan: &Plan) -> Result<Kernel, Error> {
         scope,
         follow_children: plan.follow_children.into(),
         pid_namespace: if namespace == HOST_PID_NAMESPACE { 0 } else { namespace as u32 },
+        // As many as a quarter of the rate.
+        walks_per_window: if plan.records_waits {
+            (u64::from(plan.rate) * WAIT_WINDOW / 4_000_000_000).max(4) as u32
+        } else {
+            0
+        },
+        reads_gil: plan.reads_gil.into(),
         offsets: btf::kernel_offsets()?,
     });
     let is_logging = log::log_enabled!(target: "unwinder_ebpf", log::Level::Debug);
     let log_level = if is_logging { u8::MAX } else { 0 };
-    let mut bpf = EbpfLoader::new()
-        .btf(None)
-        .verifier_log_level(VerifierLogLevel::DEBUG | VerifierLogLevel::STATS)
+    let mut bpf = loader_without_btf()
+        .verifier_log_level(VerifierLogLevel::DEBUG)
         .override_global("SETTINGS", &settings, true)
         .override_global(aya_log::LEVEL, &log_level, true)
         .map_max_entries("RECORDS", ring_bytes as u32)
@@ -77,6 +88,7 @@ pub fn load(plan: &Plan) -> Result<Kernel, Error> {
         .map_max_entries("TARGETS", capacity.processes)
         .map_max_entries("IMAGES", capacity.processes / 2)
         .map_max_entries("RULES", capacity.rule_parts)
+        .map_max_entries("WAITERS", if plan.records_waits { capacity.processes * 2 } else { 1 })
         .map_max_entries("MAPPINGS", 1 << 18)
         .load(OBJECT)
         .map_err(Error::trying("create the BPF maps"))?;
@@ -84,17 +96,30 @@ pub fn load(plan: &Plan) -> Result<Kernel, Error> {
         .then(|| EbpfLogger::init(&mut bpf))
         .transpose()
         .map_err(Error::trying("read the BPF log"))?;
-    for (name, tracepoint) in [
+    let lifecycle = [
         ("on_fork", "sched_process_fork"),
         ("on_exec", "sched_process_exec"),
         ("on_exit", "sched_process_exit"),
-    ] {
+    ];
+    let waits = [("on_wakeup", "sched_wakeup"), ("on_switch", "sched_switch")];
+    for (name, tracepoint) in
+        lifecycle.into_iter().chain(waits.into_iter().filter(|_| plan.records_waits))
+    {
         let program: &mut RawTracePoint = program(&mut bpf, name)?;
         program.load().map_err(|error| refusal(name, error))?;
         program
             .attach(tracepoint)
             .map_err(Error::trying("attach to the scheduler's tracepoints"))?;
     }
+    if plan.records_waits {
+        let types = aya::Btf::from_sys_fs().map_err(Error::trying("read the kernel's types"))?;
+        program::<Iter>(&mut bpf, "on_visit")?
+            .load("task", &types)
+            .map_err(|error| refusal("on_visit", error))?;
+    }
+    program::<RawTracePoint>(&mut bpf, "name_address")?
+        .load()
+        .map_err(|error| refusal("name_address", error))?;
     let on_clock: &mut PerfEvent = program(&mut bpf, "on_clock")?;
     on_clock.load().map_err(|error| refusal("on_clock", error))?;
     let on_clock =
@@ -102,7 +127,22 @@ pub fn load(plan: &Plan) -> Result<Kernel, Error> {
     let cpus =
         Cpus::open(on_clock.map_err(Error::trying("keep the program"))?, cpu_count, plan.rate)?;
     let records = Records::new(&mut bpf, logger)?;
-    Ok(Kernel { records, tables: Tables::new(bpf, capacity)?, cpus })
+    let tables = Tables::new(&mut bpf, capacity)?;
+    Ok(Kernel { records, tables, cpus, programs: Programs(Rc::new(RefCell::new(bpf))) })
+}
+
+/// aya's constructor parses all of the kernel's BTF, which the object does not need and which
+/// would be most of the start-up. A thread whose root is a folder without /sys finds none.
+fn loader_without_btf<'a>() -> EbpfLoader<'a> {
+    let construct = || {
+        // SAFETY: only the root and working folder are unshared, which no other code relies on.
+        let _ = unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS) }
+            .and_then(|()| rustix::process::chroot("/proc"));
+        EbpfLoader::new()
+    };
+    let mut loader = std::thread::scope(|scope| scope.spawn(construct).join()).unwrap_or_default();
+    loader.btf(None);
+    loader
 }
 
 fn check_privileges() -> Result<(), Error> {
@@ -114,7 +154,7 @@ fn check_privileges() -> Result<(), Error> {
     if is_enough { Ok(()) } else { Err(Error::NotPermitted) }
 }
 
-fn program<'a, P>(bpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P, Error>
+pub(super) fn program<'a, P>(bpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P, Error>
 where
     &'a mut P: TryFrom<&'a mut aya::programs::Program, Error = ProgramError>,
 {

@@ -3,6 +3,7 @@
 mod btf;
 mod cpus;
 mod load;
+mod programs;
 mod records;
 mod side_band;
 mod tables;
@@ -11,6 +12,7 @@ use std::io;
 
 pub use cpus::Cpus;
 pub use load::{Kernel, Plan, Scope, load};
+pub use programs::Programs;
 pub use records::{Record, Records, Sample};
 pub use side_band::{Change, Event};
 pub use tables::Tables;

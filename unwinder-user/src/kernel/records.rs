@@ -10,7 +10,7 @@ use bytemuck::Pod;
 use unwinder_common::Stop;
 use unwinder_common::native::{NativeFrame, Registers};
 use unwinder_common::python::Entry;
-use unwinder_common::record::{self, Lifecycle, StackPage, kind};
+use unwinder_common::record::{self, Lifecycle, Sleeper, StackPage, WaitEnd, kind};
 
 use super::Error;
 
@@ -46,6 +46,8 @@ pub enum Record<'a> {
     Sample(Sample<'a>),
     StackPage(&'a StackPage),
     Code(&'a record::Code, &'a [u8]),
+    WaitEnd(&'a WaitEnd),
+    Sleeper(&'a Sleeper),
     Fork(&'a Lifecycle),
     Exec(&'a Lifecycle),
     Exit(&'a Lifecycle),
@@ -81,6 +83,8 @@ impl<'a> Record<'a> {
             }
             kind::STACK_PAGE => Self::StackPage(one(bytes)?),
             kind::CODE => Self::Code(one(bytes)?, bytes),
+            kind::WAIT_END => Self::WaitEnd(one(bytes)?),
+            kind::SLEEPER => Self::Sleeper(one(bytes)?),
             kind::FORK => Self::Fork(one(bytes)?),
             kind::EXEC => Self::Exec(one(bytes)?),
             kind::EXIT => Self::Exit(one(bytes)?),
@@ -93,6 +97,8 @@ impl<'a> Record<'a> {
             Self::Sample(sample) => sample.header.time,
             Self::StackPage(page) => page.time,
             Self::Code(code, _) => code.time,
+            Self::WaitEnd(end) => end.time,
+            Self::Sleeper(sleeper) => sleeper.header.time,
             Self::Fork(event) | Self::Exec(event) | Self::Exit(event) => event.time,
         }
     }

@@ -56,8 +56,6 @@ pub struct Tables {
     layouts: Catalogue<Layout>,
     templates: Catalogue<Template>,
     counters: PerCpuArray<MapData, Plain<Counters>>,
-    /// Holds the programs and their links.
-    _bpf: Ebpf,
 }
 
 pub(super) fn take<T: TryFrom<Map, Error = MapError>>(
@@ -69,17 +67,16 @@ pub(super) fn take<T: TryFrom<Map, Error = MapError>>(
 }
 
 impl Tables {
-    pub(super) fn new(mut bpf: Ebpf, capacity: Capacity) -> Result<Self, Error> {
+    pub(super) fn new(bpf: &mut Ebpf, capacity: Capacity) -> Result<Self, Error> {
         let mut tables = Self {
             capacity,
-            targets: take(&mut bpf, "TARGETS")?,
-            images: take(&mut bpf, "IMAGES")?,
-            mappings: take(&mut bpf, "MAPPINGS")?,
-            rules: take(&mut bpf, "RULES")?,
-            layouts: Catalogue { array: take(&mut bpf, "LAYOUTS")?, entries: Vec::new() },
-            templates: Catalogue { array: take(&mut bpf, "TEMPLATES")?, entries: Vec::new() },
-            counters: take(&mut bpf, "COUNTERS")?,
-            _bpf: bpf,
+            targets: take(bpf, "TARGETS")?,
+            images: take(bpf, "IMAGES")?,
+            mappings: take(bpf, "MAPPINGS")?,
+            rules: take(bpf, "RULES")?,
+            layouts: Catalogue { array: take(bpf, "LAYOUTS")?, entries: Vec::new() },
+            templates: Catalogue { array: take(bpf, "TEMPLATES")?, entries: Vec::new() },
+            counters: take(bpf, "COUNTERS")?,
         };
         for template in arch::trampoline_templates() {
             tables.template(&template);

@@ -34,6 +34,7 @@ impl ProfileBuilder {
             threads: self.threads.into_iter().collect(),
             samples: self.samples.into_samples(),
             sources: Default::default(),
+            notes: Vec::new(),
         }
     }
 }

@@ -18,6 +18,8 @@ pub struct Profile {
     pub samples: Vec<Sample>,
     /// The text of source files, by [`Frame::file`].
     pub sources: BTreeMap<Text, Text>,
+    /// What else the recording found, as labels and values for people.
+    pub notes: Vec<(Text, Text)>,
 }
 
 impl Profile {
@@ -79,6 +81,18 @@ pub enum Mode {
 
 impl Mode {
     pub const ALL: [Self; 5] = [Self::Cpu, Self::Wall, Self::OffCpu, Self::Gil, Self::GilWait];
+
+    pub fn has_ticks(self) -> bool {
+        self != Self::OffCpu
+    }
+
+    pub fn has_waits(self) -> bool {
+        self != Self::Cpu
+    }
+
+    pub fn reads_gil(self) -> bool {
+        matches!(self, Self::Wall | Self::Gil | Self::GilWait)
+    }
 
     /// As on the command line.
     pub fn name(self) -> &'static str {

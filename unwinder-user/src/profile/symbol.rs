@@ -35,9 +35,11 @@ pub fn function_name(symbol: &str) -> &str {
         let rest = number.map(|rest| rest.trim_start_matches(|c: char| c.is_ascii_digit()));
         rest.is_some_and(|rest| rest.is_empty() || rest.strip_prefix('.').is_some_and(is_suffix))
     };
-    let end = dots.filter(|at| {
-        (name[*at..].starts_with('.') && is_suffix(&name[at + 1..])) || is_bolt_local(*at)
-    }).last();
+    let end = dots
+        .filter(|at| {
+            (name[*at..].starts_with('.') && is_suffix(&name[at + 1..])) || is_bolt_local(*at)
+        })
+        .last();
     let name = end.map_or(name, |end| &name[..end]);
     // glibc's name for its own calls of a public function.
     name.strip_prefix("__GI_").unwrap_or(name)

@@ -84,7 +84,13 @@ impl Profile {
             })
             .collect();
         let (threads, sources) = (self.threads.clone(), self.sources.clone());
-        Profile { threads, samples, sources, ..viewer.builder.finish(self.header.clone()) }
+        Profile {
+            threads,
+            samples,
+            sources,
+            notes: self.notes.clone(),
+            ..viewer.builder.finish(self.header.clone())
+        }
     }
 }
 

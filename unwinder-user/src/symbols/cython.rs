@@ -10,7 +10,9 @@ pub fn python_name(symbol: &str, module: &str) -> Option<String> {
     let kinds = ["pw_", "pf_", "f_", "gb_"];
     let mangled = symbol.strip_prefix("__pyx_")?;
     // One variant of a function with fused types.
-    let mangled = mangled.strip_prefix("fuse_").map_or(Some(mangled), |rest| Some(rest.split_once("__pyx_")?.1))?;
+    let mangled = mangled
+        .strip_prefix("fuse_")
+        .map_or(Some(mangled), |rest| Some(rest.split_once("__pyx_")?.1))?;
     let mut rest = kinds.iter().find_map(|kind| mangled.strip_prefix(kind))?;
     while let Some((package, after)) = scope(rest) {
         rest = after;
@@ -20,10 +22,13 @@ pub fn python_name(symbol: &str, module: &str) -> Option<String> {
     }
     // A function's counter looks like the length of a scope, so only a capital tells a class.
     let mut name = String::new();
-    while let Some((class, after)) = scope(rest).filter(|(class, _)| class.trim_start_matches('_').starts_with(char::is_uppercase)) {
+    while let Some((class, after)) = scope(rest)
+        .filter(|(class, _)| class.trim_start_matches('_').starts_with(char::is_uppercase))
+    {
         (name, rest) = (name + class + ".", after);
     }
-    Some(name + rest.trim_start_matches(|c: char| c.is_ascii_digit())).filter(|name| !name.is_empty())
+    Some(name + rest.trim_start_matches(|c: char| c.is_ascii_digit()))
+        .filter(|name| !name.is_empty())
 }
 
 /// Splits `5shape_rest` into `shape` and `rest`.
@@ -47,7 +52,8 @@ impl Origins {
 
     /// The file and line.
     pub fn at(&self, c_line: u32) -> Option<(Text, u32)> {
-        let (_, file, line) = self.0[..self.0.partition_point(|(number, ..)| *number <= c_line)].last()?;
+        let (_, file, line) =
+            self.0[..self.0.partition_point(|(number, ..)| *number <= c_line)].last()?;
         Some((file.clone(), *line))
     }
 }
@@ -73,7 +79,11 @@ mod tests {
 
     #[test]
     fn a_c_line_belongs_to_the_last_comment_before_it() {
-        let origins = Origins::of("int a;\n  /* \"m.pyx\":7\n * x = 1\n */\nx = 1;\n/* \"m.pyx\":9\n*/ y();");
-        assert_eq!([1, 5, 7].map(|line| origins.at(line).map(|(_, line)| line)), [None, Some(7), Some(9)]);
+        let origins =
+            Origins::of("int a;\n  /* \"m.pyx\":7\n * x = 1\n */\nx = 1;\n/* \"m.pyx\":9\n*/ y();");
+        assert_eq!(
+            [1, 5, 7].map(|line| origins.at(line).map(|(_, line)| line)),
+            [None, Some(7), Some(9)]
+        );
     }
 }

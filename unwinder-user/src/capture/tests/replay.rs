@@ -10,12 +10,12 @@ use bytemuck::Zeroable;
 use serde::{Deserialize, Serialize};
 use unwinder_common::jit::Anchor;
 use unwinder_common::native::{self, NativeFrame, NativeWalk, Registers};
-use unwinder_common::python::code::CodeReader;
-use unwinder_common::python::{self, Entry, Layout, PythonWalk, Runtime, ThreadMemo};
+use unwinder_common::python::{Entry, Layout, PythonWalk, Runtime, ThreadMemo};
 use unwinder_common::rule::{Kind, Rule};
 use unwinder_common::{Fault, Memory, Repeat, Stop, arch};
 use unwinder_testkit::checkout;
 
+use crate::capture::sleeper::Entries;
 use crate::capture::space::Code;
 use crate::capture::target::Target;
 use crate::cpython;
@@ -34,24 +34,13 @@ const KEPT: [&str; 10] = [
     "3.15-under-jit",
 ];
 
-struct Entries(Vec<Entry>);
-
-impl python::Host for Entries {
-    fn push(&mut self, entry: Entry) -> Result<(), Stop> {
-        self.0.push(entry);
-        Ok(())
-    }
-
-    fn meet_code(&mut self, _: &mut CodeReader, _: u64, _: u32) {}
-}
-
 pub fn walk_python(
     memory: &impl Memory,
     layout: &Layout,
     runtime: Runtime,
     thread_pointer: u64,
 ) -> (Vec<Entry>, Stop) {
-    let (mut walk, mut entries) = (PythonWalk::zeroed(), Entries(Vec::new()));
+    let (mut walk, mut entries) = (PythonWalk::zeroed(), Entries::default());
     walk.select(runtime, thread_pointer);
     walk.find_states(memory, layout, &mut ThreadMemo::default(), 1);
     let stop = walk.run(memory, layout, &mut entries);

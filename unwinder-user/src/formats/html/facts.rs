@@ -46,7 +46,8 @@ pub fn of_recording(profile: &Profile) -> Vec<Fact> {
         }),
         Some(Fact { warning: header.lost > 0, ..fact("Lost", thousands(header.lost)) }),
     ];
-    facts.into_iter().flatten().collect()
+    let notes = profile.notes.iter().map(|(label, value)| fact(label, value.to_string()));
+    facts.into_iter().flatten().chain(notes).collect()
 }
 
 pub fn of_pair(pair: &Pair, notes: &[(&str, String)]) -> Vec<Fact> {

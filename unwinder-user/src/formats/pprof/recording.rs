@@ -24,6 +24,7 @@ const NODE: u64 = 1903;
 const THREAD: u64 = 1904;
 const SAMPLE: u64 = 1905;
 const SOURCE: u64 = 1906;
+const NOTE: u64 = 1907;
 
 #[derive(Message)]
 struct Header {
@@ -108,6 +109,14 @@ struct Sample {
 }
 
 #[derive(Message)]
+struct Note {
+    #[prost(string, tag = "1")]
+    label: String,
+    #[prost(string, tag = "2")]
+    value: String,
+}
+
+#[derive(Message)]
 struct Source {
     #[prost(string, tag = "1")]
     file: String,
@@ -145,6 +154,9 @@ pub fn append(profile: &Profile, out: &mut Vec<u8>) {
     for &profile::Sample { stack, thread, time, count } in &profile.samples {
         let delay = time.wrapping_sub(std::mem::replace(&mut now, time));
         put(out, SAMPLE, Sample { stack: stack.0, thread: thread.0, delay, count });
+    }
+    for (label, value) in &profile.notes {
+        put(out, NOTE, Note { label: label.to_string(), value: value.to_string() });
     }
     for (file, text) in profile.source_excerpts() {
         let source = Source { file: file.to_string(), text: text.to_string() };
@@ -203,6 +215,11 @@ impl Reader {
             NODE => self.node(field.message()?)?,
             THREAD => self.thread(field.message()?),
             SAMPLE => self.sample(field.message()?)?,
+            NOTE => {
+                let Note { label, value } = field.message()?;
+                self.profile.notes.push((label.into(), value.into()));
+                limits::TABLE.check(self.profile.notes.len())?;
+            }
             SOURCE => {
                 let Source { file, text } = field.message()?;
                 self.profile.sources.insert(file.into(), text.into());

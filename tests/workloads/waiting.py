@@ -1,0 +1,135 @@
+"""Threads whose split between working and waiting is known, in the way the first argument says.
+
+Each prints the seconds that it spent in each of its functions.
+"""
+
+import collections
+import os
+import socket
+import sys
+import threading
+import time
+
+from harness import library, wait_for_profiler
+
+spent = collections.Counter()
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    function(*arguments)
+    spent[function.__name__] += time.perf_counter() - start
+
+
+def work(seconds):
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        pass
+
+
+def nap(seconds):
+    time.sleep(seconds)
+
+
+def receive(connection):
+    connection.recv(1)
+
+
+def acquire(lock):
+    lock.acquire()
+
+
+def forgotten():
+    threading.Event().wait()
+
+
+def together(*functions):
+    threads = [threading.Thread(target=function) for function in functions]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def split():
+    lock, (near, far) = threading.Lock(), socket.socketpair()
+    lock.acquire()
+
+    def answer():
+        for _ in range(20):
+            far.recv(1)
+            time.sleep(0.015)
+            far.send(b".")
+            time.sleep(0.005)
+            lock.release()
+
+    def ask():
+        for _ in range(20):
+            timed(work, 0.02)
+            timed(nap, 0.03)
+            near.send(b".")
+            timed(receive, near)
+            timed(acquire, lock)
+
+    together(answer, ask)
+
+
+def ping_pong():
+    near, far = socket.socketpair()
+    if os.fork() == 0:
+        near.close()
+        while far.recv(1):
+            far.send(b".")
+        os._exit(0)
+
+    def rally():
+        end = time.perf_counter() + 0.3
+        while time.perf_counter() < end:
+            near.send(b".")
+            near.recv(1)
+
+    for _ in range(4):
+        timed(rally)
+        timed(nap, 0.1)
+
+
+def competing():
+    start = threading.Barrier(2)
+
+    def compete():
+        start.wait()
+        timed(work, end - time.perf_counter())
+
+    rival, end = threading.Thread(target=compete), time.perf_counter() + 2
+    rival.start()
+    compete()
+    rival.join()
+
+
+def releasing():
+    kept, released = library(keep_gil=True).checksum, library().checksum
+
+    def keeps():
+        kept()
+
+    def releases():
+        released()
+
+    for _ in range(25):
+        timed(keeps)
+        timed(releases)
+        timed(releases)
+
+
+def asleep():
+    timed(nap, 1)
+
+
+if sys.argv[1] == "asleep":
+    for _ in range(50):
+        threading.Thread(target=forgotten, daemon=True).start()
+wait_for_profiler()
+globals()[sys.argv[1]]()
+for name, seconds in spent.items():
+    print("spent", name, seconds, flush=True)
+os._exit(0)

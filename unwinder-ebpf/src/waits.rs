@@ -1,0 +1,173 @@
+//! Time off the CPU. A stack is walked when its thread leaves the CPU, and charged when it returns.
+//!
+//! A thread that waits very often in one place has only some of those waits walked, chosen at
+//! random. The time in the others is still summed exactly.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_NO_WAKEUP, task_struct};
+use aya_ebpf::helpers::generated as bpf;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::HashMap;
+use unwinder_common::record::{Sleeper, WaitEnd, kind, state};
+use unwinder_common::tables::WAIT_WINDOW;
+
+use crate::helpers::{now, read_kernel, read_kernel_into, send};
+use crate::maps::{RECORDS, TARGETS, settings, value};
+use crate::sample::{self, Occasion};
+use crate::targets;
+use crate::task::{self, Task};
+
+/// A wait that has lasted this many nanoseconds is worth the agent's walk, or a record of its own.
+const LONG_WAIT: u64 = 20_000_000;
+const PLACES: usize = 8;
+
+/// By the address of the task.
+#[map]
+static WAITERS: HashMap<u64, Waiter> = HashMap::with_max_entries(1, 0);
+
+#[repr(C)]
+struct Waiter {
+    /// `since` is zero while the thread runs, and `runnable_since` while it is blocked.
+    record: WaitEnd,
+    has_stack: u32,
+    window: u32,
+    /// The waits in each place in this window, and in the one before.
+    counts: [[u16; PLACES]; 2],
+}
+
+#[inline(always)]
+fn waiter(task: Task) -> Option<&'static mut Waiter> {
+    // SAFETY: the scheduler's lock orders a task's switches and wake-ups, and the value is plain numbers.
+    WAITERS.get_ptr_mut(task.address()).map(|waiter| unsafe { &mut *waiter })
+}
+
+/// Not for a kernel thread, which mostly waits for work, nor for one that will not run again.
+#[inline(always)]
+fn new_waiter(task: Task) -> Option<&'static mut Waiter> {
+    // SAFETY: the fields are plain numbers.
+    static NEW: Waiter = unsafe { core::mem::zeroed() };
+    (task.will_run_user_code() && WAITERS.insert(task.address(), &NEW, BPF_NOEXIST.into()).is_ok())
+        .then(|| waiter(task))?
+}
+
+#[inline(always)]
+pub fn begin(context: &impl EbpfContext, is_preempted: bool) -> Option<()> {
+    let (thread, task) = (targets::current_thread()?, Task::current());
+    let waiter = waiter(task).or_else(|| new_waiter(task))?;
+    let is_runnable = is_preempted || task.is_runnable();
+    let time = now();
+    (waiter.record.tid, waiter.record.since) = (thread.tid, time);
+    waiter.record.runnable_since = if is_runnable { time } else { 0 };
+    // Preemption has a place of its own, as it can happen anywhere.
+    let place = if is_runnable { 0 } else { 1 + task::current_place() % (PLACES as u32 - 1) };
+    let one_wait_in = waiter.count(place, time);
+    // SAFETY: the helper has no preconditions.
+    let is_chosen = one_wait_in == 1 || unsafe { bpf::bpf_get_prandom_u32() } % one_wait_in == 0;
+    let state = if is_runnable { state::RUNNABLE } else { 0 };
+    let occasion = Occasion { time, in_kernel: true, one_wait_in: one_wait_in as u16, state };
+    waiter.has_stack = u32::from(is_chosen && sample::take(context, &thread, &occasion));
+    Some(())
+}
+
+impl Waiter {
+    /// Counts a wait, and returns among how many such waits one is walked.
+    #[inline(always)]
+    fn count(&mut self, place: u32, time: u64) -> u32 {
+        let window = (time / WAIT_WINDOW) as u32;
+        if window != self.window {
+            self.counts[1] =
+                if window.wrapping_sub(self.window) == 1 { self.counts[0] } else { [0; PLACES] };
+            (self.counts[0], self.window) = ([0; PLACES], window);
+        }
+        let place = unwinder_common::opaque(place.into()) as usize % PLACES;
+        self.counts[0][place] = self.counts[0][place].saturating_add(1);
+        let recent = u32::from(self.counts[0][place].max(self.counts[1][place]));
+        (recent / settings().walks_per_window.max(1)).max(1)
+    }
+}
+
+pub fn woken(task: Task) {
+    if let Some(waiter) = waiter(task).filter(|waiter| waiter.record.runnable_since == 0) {
+        waiter.record.runnable_since = now();
+    }
+}
+
+#[inline(always)]
+pub fn end(task: Task) {
+    let Some(waiter) = waiter(task).filter(|waiter| waiter.record.since != 0) else { return };
+    let (record, time) = (&mut waiter.record, now());
+    let woken =
+        if record.runnable_since == 0 { time } else { record.runnable_since.max(record.since) };
+    (record.kind, record.time, record.runnable_since) = (kind::WAIT_END, time, woken);
+    if waiter.has_stack == 0 {
+        record.unwalked[0] += woken - record.since;
+        record.unwalked[1] += time.saturating_sub(woken);
+    }
+    let is_due = waiter.has_stack != 0 || record.unwalked[0] + record.unwalked[1] > LONG_WAIT;
+    if is_due && send(bytemuck::bytes_of(record), false) {
+        record.unwalked = [0; 2];
+    }
+    record.since = 0;
+}
+
+pub fn forget_current() {
+    if settings().walks_per_window != 0 {
+        let _ = WAITERS.remove(Task::current().address());
+    }
+}
+
+/// Finds the threads that were asleep before the recording, and the long waits that were not chosen.
+#[inline(always)]
+pub fn report_if_unwalked(typed: *mut task_struct) -> Option<()> {
+    // The verifier allows no arithmetic on the typed pointer, but does on a copy of it.
+    let task = Task::at(read_kernel(&raw const typed as u64, 0));
+    let (pid, time) = (task.pid(), now());
+    let image =
+        *value(TARGETS.get_ptr(pid)).filter(|image| image.is_sampled() && !task.is_on_cpu())?;
+    let waiter = match waiter(task) {
+        Some(waiter)
+            if waiter.record.since == 0 || time.saturating_sub(waiter.record.since) < LONG_WAIT =>
+        {
+            return None;
+        }
+        Some(waiter) => waiter,
+        None => {
+            let waiter = new_waiter(task)?;
+            (waiter.record.tid, waiter.record.since) = (task.tid(), time);
+            waiter.record.runnable_since = if task.is_runnable() { time } else { 0 };
+            waiter
+        }
+    };
+    let since = waiter.record.since;
+    if waiter.has_stack != 0 || task.is_on_cpu() || !task.has_user_stack() {
+        return None;
+    }
+    let mut entry = RECORDS.reserve::<Sleeper>(0)?;
+    // SAFETY: the ring buffer's memory is always initialised, and `Sleeper` is `Pod`.
+    let sleeper = unsafe { entry.assume_init_mut() };
+    let header = &mut sleeper.header;
+    (header.kind, header.time, header.image, header.pid) = (kind::SLEEPER, since, image, pid);
+    (header.tid, header.one_wait_in) = (waiter.record.tid, 1);
+    header.state = if waiter.record.runnable_since == 0 { 0 } else { state::RUNNABLE };
+    task.name(&mut header.thread_name);
+    sleeper.thread_pointer = task.thread_pointer();
+    // SAFETY: the task is the iterator's, and the second helper writes only `kernel`.
+    let written = unsafe {
+        read_kernel_into(bpf::bpf_task_pt_regs(typed) as u64, &mut sleeper.registers);
+        bpf::bpf_get_task_stack(
+            typed,
+            sleeper.kernel.as_mut_ptr().cast(),
+            size_of_val(&sleeper.kernel) as u32,
+            0,
+        )
+    };
+    sleeper.header.kernel_frames = (written.max(0) / 8) as u16;
+    // SAFETY: a reference is valid for a read. Another CPU may have run the thread meanwhile.
+    if unsafe { core::ptr::read_volatile(&waiter.record.since) } != since {
+        entry.discard(BPF_RB_NO_WAKEUP.into());
+        return None;
+    }
+    waiter.has_stack = 1;
+    entry.submit(BPF_RB_NO_WAKEUP.into());
+    Some(())
+}

@@ -1,0 +1,62 @@
+//! Walks the stack of a waiting thread from the agent. It does not change until the thread runs.
+
+use bytemuck::Zeroable;
+use unwinder_common::native::{NativeFrame, Registers};
+use unwinder_common::python::code::CodeReader;
+use unwinder_common::python::{Entry, Host, MOST_ENTRIES, PythonWalk, ThreadMemo};
+use unwinder_common::record::Sleeper;
+use unwinder_common::{Stop, arch};
+
+use super::cold::{ColdWalk, Supply};
+use super::target::Target;
+use crate::process::ProcessMemory;
+
+/// A thread's Python frames and markers, leaf first.
+#[derive(Default)]
+pub struct Entries(pub Vec<Entry>);
+
+impl Host for Entries {
+    fn push(&mut self, entry: Entry) -> Result<(), Stop> {
+        (self.0.len() < MOST_ENTRIES as usize).then(|| self.0.push(entry)).ok_or(Stop::TooDeep)
+    }
+
+    fn meet_code(&mut self, _: &mut CodeReader, _: u64, _: u32) {}
+}
+
+pub struct Asleep {
+    pub python: Vec<Entry>,
+    pub python_stop: Stop,
+    pub native: Vec<NativeFrame>,
+    pub native_stop: Stop,
+    pub gil_state: u8,
+}
+
+pub fn walk(sleeper: &Sleeper, target: &mut Target, supply: &mut impl Supply) -> Asleep {
+    let memory = ProcessMemory::new(target.pid);
+    let (mut entries, mut python_stop, mut gil_state) = (Entries::default(), Stop::Root, 0);
+    if let Some(python) = &target.interpreter {
+        let mut walk = PythonWalk::zeroed();
+        walk.select(python.runtime, sleeper.thread_pointer);
+        walk.find_states(&memory, &python.layout, &mut ThreadMemo::default(), 1);
+        python_stop = walk.run(&memory, &python.layout, &mut entries);
+        let futex = arch::futex_address(&sleeper.registers).unwrap_or(0);
+        gil_state = walk.gil_state(&memory, &python.layout, futex).unwrap_or(0);
+    }
+    let (mut native, mut registers) = (Vec::new(), Registers::zeroed());
+    arch::load_registers(&mut registers, &sleeper.registers);
+    let time = crate::kernel::now();
+    let native_stop = match registers.pc() {
+        0 => Stop::Root,
+        _ if arch::is_32_bit(&sleeper.registers) => Stop::ThirtyTwoBit,
+        _ => ColdWalk {
+            target,
+            memory: &memory,
+            supply,
+            python: &entries.0,
+            frames: &mut native,
+            time,
+        }
+        .run(&registers),
+    };
+    Asleep { python: entries.0, python_stop, native, native_stop, gil_state }
+}
