@@ -14,12 +14,13 @@ use crate::elf::{ElfFile, Function};
 const MOST_PAGES: usize = 1024;
 const MOST_DERIVED_ROWS: usize = 65_536;
 /// The most code that is decoded to derive one rule.
-const LARGEST_SWEEP: u64 = 1 << 20;
+const LARGEST_SWEEP: u64 = 256 << 10;
 
 #[derive(Default)]
 pub struct FileRules {
     indexes: Option<Vec<Index>>,
     functions: Option<Vec<Function>>,
+    go_roots: Option<Vec<Row>>,
     pages: FxHashMap<u64, Page>,
     /// For each stretch of code without tables that has been decoded.
     derived: Vec<(Range<u64>, Vec<Row>)>,
@@ -36,7 +37,9 @@ impl FileRules {
         let indexes = self.indexes.get_or_insert_with(|| {
             [Index::of_eh_frame(elf), Index::of_debug_frame(elf)].into_iter().flatten().collect()
         });
+        let roots = self.go_roots.get_or_insert_with(|| go_roots(elf));
         self.pages.entry(range.start).or_insert_with(|| {
+            page.fill(roots.iter());
             for index in indexes.iter() {
                 let first = index.count_up_to(elf, range.start).saturating_sub(1);
                 let on_page =
@@ -60,8 +63,7 @@ impl FileRules {
             let code = elf.read(range.start, range.end - range.start).unwrap_or_default();
             let mut rows = derive(&code, range.start, start, elf.entry);
             // Go keeps frame pointers everywhere.
-            let is_go = elf.section(".gopclntab").is_some();
-            let rule = if is_go { Rule::FRAME_POINTER } else { Rule::of(Kind::NoUnwindInfo) };
+            let rule = if is_go(elf) { Rule::FRAME_POINTER } else { Rule::of(Kind::NoUnwindInfo) };
             let function = (start == Start::Function).then_some(range.start);
             rows.push(Row { range: range.clone(), rule, function });
             self.derived.push((range, rows));
@@ -108,7 +110,12 @@ impl FileRules {
                 (range, start) = (function.address..end.min(range.end), Start::Function);
             }
         }
-        range.end = range.end.min(range.start.saturating_add(LARGEST_SWEEP));
+        if range.end.saturating_sub(range.start) > LARGEST_SWEEP {
+            // Decoding from anywhere soon falls into step with the real instructions.
+            let block = address & !(LARGEST_SWEEP / 4 - 1);
+            let near = block.saturating_sub(LARGEST_SWEEP / 4)..block.saturating_add(LARGEST_SWEEP / 2);
+            (range, start) = (range.start.max(near.start)..range.end.min(near.end), Start::Unknown);
+        }
         if range.contains(&address) { (range, start) } else { only_here }
     }
 
@@ -125,4 +132,20 @@ impl FileRules {
             .flatten()
             .find_map(|index| index.evaluate(elf, address, registers, memory))
     }
+}
+
+fn is_go(elf: &ElfFile) -> bool {
+    elf.section(".gopclntab").is_some()
+}
+
+/// Go's tables give a caller to the functions that begin a stack or switch to another.
+fn go_roots(elf: &ElfFile) -> Vec<Row> {
+    const ROOTS: [&[u8]; 6] = [b"goexit", b"mstart", b"rt0_go", b"mcall", b"morestack", b"systemstack"];
+    let is_root = |name: &[u8]| {
+        let name = name.strip_suffix(b".abi0").unwrap_or(name);
+        name.strip_prefix(b"runtime.").is_some_and(|name| ROOTS.contains(&name))
+    };
+    let roots = if is_go(elf) { elf.symbols_named(is_root) } else { Vec::new() };
+    let row = |(_, range): (_, Range<u64>)| Row { function: Some(range.start), range, rule: Rule::of(Kind::Outermost) };
+    roots.into_iter().map(row).collect()
 }

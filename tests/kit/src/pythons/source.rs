@@ -24,7 +24,8 @@ pub fn build(name: &str) -> Result<()> {
         configure.current_dir(&folder).arg(format!("--prefix={}", prefix.display()));
         configure.args(["--disable-test-modules", "--without-ensurepip", "OPT=-O1 -DNDEBUG"]);
         if name.ends_with("musl") {
-            configure.arg(format!("CC={}", packages::musl_compiler()?.display()));
+            // pkg-config would offer glibc's libraries.
+            configure.arg(format!("CC={}", packages::musl_compiler()?.display())).arg("--with-pkg-config=no");
         } else {
             let flags = format!("LDFLAGS=-Wl,-q -Wl,-rpath,{}/lib", prefix.display());
             configure.args(["--enable-shared", &flags, "CFLAGS=-fno-reorder-blocks-and-partition"]);
