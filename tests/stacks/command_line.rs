@@ -118,7 +118,7 @@ fn missing_privileges_are_refused_with_the_remedy() {
 fn the_documented_capabilities_are_enough() {
     let mut session = Session::new();
     session.wrapper =
-        words("setpriv --bounding-set -all,+bpf,+perfmon,+sys_ptrace,+dac_read_search,+syslog");
+        words("setpriv --bounding-set -all,+bpf,+perfmon,+sys_ptrace,+dac_read_search");
     let recorded = session.launch(&workload(&python!("3.13"), "native_case.py system_call"));
     recorded.listing(&["do_syscall_64"]).assert_hot_stack(&[
         "<module>",

@@ -71,8 +71,9 @@ pub struct StackPage {
     pub bytes: [u8; PAGE_SIZE as usize],
 }
 
-/// The most that the kernel copies of each part of a code object.
-pub const CODE_PART_LIMITS: [u32; 3] = [1024, 2048, 12_288];
+/// The most bytes that the kernel copies of a code object's name and file name, and of its table.
+pub const LONGEST_NAME: u32 = 2048;
+pub const LONGEST_LINE_TABLE: u32 = 12_288;
 
 /// A code object seen for the first time. Followed by the copied bytes of each part.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

@@ -2,7 +2,7 @@
 
 use unwinder_common::python::Layout;
 use unwinder_common::python::code::{CodeReader, Part};
-use unwinder_common::record::{CODE_PART_LIMITS, Code, kind};
+use unwinder_common::record::{Code, LONGEST_LINE_TABLE, LONGEST_NAME, kind};
 use unwinder_common::{Memory, opaque};
 
 use crate::draft::{CODE_BYTES, CodeRecord, Draft};
@@ -17,9 +17,10 @@ pub fn send(draft: &mut Draft, code: &mut CodeReader, layout: &Layout) -> bool {
     (header.image, header.identity) = (sample.image, code.identity(layout));
     (header.first_line, header.copied) = (code.first_line(layout), [0; 3]);
     header.user = aya_ebpf::helpers::bpf_get_current_uid_gid() as u32;
-    copy(record, code, layout, Part::Name);
-    copy(record, code, layout, Part::File);
-    copy(record, code, layout, Part::LineTable);
+    helpers::repeat(Part::ALL.len() as u32, |index| {
+        copy(record, code, layout, Part::at(index));
+        true
+    });
     let length = size_of::<Code>() + used(&record.header, CODE_BYTES);
     // SAFETY: `length` is at most the record's size, and the record has no padding.
     helpers::send(
@@ -30,14 +31,14 @@ pub fn send(draft: &mut Draft, code: &mut CodeReader, layout: &Layout) -> bool {
 
 #[inline(always)]
 fn copy(record: &mut CodeRecord, code: &mut CodeReader, layout: &Layout, part: Part) {
-    let limit = CODE_PART_LIMITS[part as usize];
     let span = code.locate(&UserMemory, layout, part);
-    record.header.parts[part as usize] = *span;
-    let start = used(&record.header, CODE_BYTES - limit);
-    let length = opaque(span.length.into()).min(limit.into()) as usize;
-    if UserMemory.read(span.address, &mut record.bytes[start..][..length]).is_ok() {
-        record.header.copied[part as usize] = length as u32;
-    }
+    let start = used(&record.header, CODE_BYTES - LONGEST_LINE_TABLE);
+    let limit = if part == Part::LineTable { LONGEST_LINE_TABLE } else { LONGEST_NAME };
+    let length = opaque(span.length.min(limit).into()).min(LONGEST_LINE_TABLE.into()) as usize;
+    let is_copied = UserMemory.read(span.address, &mut record.bytes[start..][..length]).is_ok();
+    let index = opaque(part as u64).min(2) as usize;
+    record.header.parts[index] = *span;
+    record.header.copied[index] = if is_copied { length as u32 } else { 0 };
 }
 
 #[inline(always)]

@@ -2,12 +2,15 @@
 
 use unwinder_common::Stop;
 use unwinder_common::native::Registers;
-use unwinder_common::record::{CODE_PART_LIMITS, Code, MOST_FRAMES, MOST_KERNEL_FRAMES, Sample};
+use unwinder_common::record::{
+    Code, LONGEST_LINE_TABLE, LONGEST_NAME, MOST_FRAMES, MOST_KERNEL_FRAMES, Sample,
+};
 use unwinder_common::rule::Rule;
 use unwinder_common::tables::Image;
 
-pub const CODE_BYTES: u32 = CODE_PART_LIMITS[0] + CODE_PART_LIMITS[1] + CODE_PART_LIMITS[2];
+pub const CODE_BYTES: u32 = 2 * LONGEST_NAME + LONGEST_LINE_TABLE;
 pub const CACHED_RULES: usize = 2048;
+pub const CACHED_CODES: usize = 4096;
 
 #[repr(C)]
 pub struct Draft {
@@ -16,10 +19,14 @@ pub struct Draft {
     pub frame_count: u32,
     /// The first Python entry that may still be a marker above the native walk.
     pub marker_cursor: u32,
+    /// A hash of the image and its generation of code objects; zero if that is not known.
+    pub code_stamp: u64,
     pub code: CodeRecord,
     pub record: SampleRecord,
     /// The rules that this CPU used last, by a hash of their address.
     pub rules: [CachedRule; CACHED_RULES],
+    /// The fingerprints of the objects that this CPU met last, each with a hash of its stamp and address.
+    pub codes: [(u64, u32); CACHED_CODES],
 }
 
 #[repr(C)]

@@ -118,6 +118,9 @@ fn walk_python(space: &mut Workspace) -> Option<Stop> {
     let memo = unsafe { &mut *THREADS.get_ptr_mut(slot)? };
     space.python.select(space.draft.image.runtime, thread_pointer);
     space.python.find_states(&UserMemory, layout, memo, header.time);
+    let generation = memo.code_generation(&UserMemory, layout, &space.python);
+    let version = u64::from(space.draft.image.code_epoch) << 32 | u64::from(generation);
+    space.draft.code_stamp = if generation == 0 { 0 } else { mix(header.image.0, version) };
     let stop =
         space.python.run(&UserMemory, layout, &mut PythonHost { draft: &mut space.draft, layout });
     if settings().reads_gil != 0 {

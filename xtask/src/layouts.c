@@ -38,6 +38,13 @@ static void threads(void) {
 #else
     FIELD(interpreter_threads, PyInterpreterState, tstate_head);
 #endif
+#if MINOR >= 14
+    FIELD(interpreter_code_generation, PyInterpreterState, _code_object_generation);
+#elif MINOR == 13
+    FIELD(interpreter_code_generation, PyInterpreterState, func_state.next_version);
+    VALUE(interpreter_size, sizeof(PyInterpreterState));
+    DEBUG(interpreter_size, interpreter_state.size);
+#endif
     FIELD(thread_next, PyThreadState, next);
     FIELD(thread_id, PyThreadState, thread_id);
 #if MINOR >= 13
@@ -155,6 +162,7 @@ static void debug_offsets(void) {
     DEBUG(string_ascii_data, unicode_object.asciiobject_size);
 #endif
 #if MINOR >= 14
+    DEBUG(interpreter_code_generation, interpreter_state.code_object_generation);
     DEBUG(frame_bytecode_copy, interpreter_frame.tlbc_index);
     DEBUG(code_bytecode_copies, code_object.co_tlbc);
 #endif

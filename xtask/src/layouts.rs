@@ -25,12 +25,12 @@ pub fn main(args: Args) -> Result<()> {
             rows.entry(name.to_owned()).or_default().insert(version, value.to_owned());
         }
     }
-    let mut table = format!("{:28}", "# cargo xtask layouts");
-    pythons::VERSIONS.iter().try_for_each(|version| write!(table, "{version:>6}"))?;
+    let mut table = format!("{:34}", "# cargo xtask layouts");
+    pythons::VERSIONS.iter().try_for_each(|version| write!(table, "{version:>7}"))?;
     for (name, values) in rows {
-        write!(table, "\n{name:28}")?;
+        write!(table, "\n{name:34}")?;
         for version in pythons::VERSIONS {
-            write!(table, "{:>6}", values.get(version).map_or("-", String::as_str))?;
+            write!(table, "{:>7}", values.get(version).map_or("-", String::as_str))?;
         }
     }
     table.push('\n');

@@ -8,6 +8,9 @@ use crate::memory::Window;
 use crate::rule::{Kind, Method, Place, Rule, Saved};
 use crate::{Memory, PAGE_SIZE, Stop, opaque};
 
+/// How much of the stack one read copies. More would mostly be the insides of large frames.
+const STACK_WORDS: usize = 128;
+
 /// A frame's registers, as far as they are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
@@ -115,7 +118,7 @@ pub struct NativeWalk {
     /// After [`Stop::Cold`], those of the frame at which another walk can go on.
     pub registers: Registers,
     stop: Stop,
-    stack: Window<256>,
+    stack: Window<STACK_WORDS>,
 }
 
 impl NativeWalk {
@@ -239,7 +242,7 @@ impl NativeWalk {
     /// One read serves the frames above `address` too, as far as its page goes.
     #[inline(never)]
     fn load_stack(&mut self, memory: &impl Memory, address: u64) {
-        let in_page = (PAGE_SIZE - address % PAGE_SIZE).clamp(8, Window::<256>::BYTES);
+        let in_page = (PAGE_SIZE - address % PAGE_SIZE).clamp(8, Window::<STACK_WORDS>::BYTES);
         // A failure leaves the window empty.
         let _ = self.stack.load(memory, address, in_page);
     }

@@ -31,6 +31,15 @@ pub enum Part {
 
 impl Part {
     pub const ALL: [Self; 3] = [Self::Name, Self::File, Self::LineTable];
+
+    #[inline(always)]
+    pub fn at(index: u32) -> Self {
+        match opaque(index.into()) {
+            0 => Self::Name,
+            1 => Self::File,
+            _ => Self::LineTable,
+        }
+    }
 }
 
 /// The address is in use by something other than a code object.
@@ -44,6 +53,7 @@ pub struct CodeReader {
     pub(super) fields: Window<32>,
     object: Window<OBJECT_WORDS>,
     span: Span,
+    hash: u64,
     /// Neighbouring frames often share a file name, which cannot change during one walk.
     file: u64,
     file_digest: u64,
@@ -55,9 +65,9 @@ impl CodeReader {
     }
 
     /// Loads the code object at `address` and returns its fingerprint.
-    pub fn load(
+    pub fn load<M: Memory>(
         &mut self,
-        memory: &impl Memory,
+        memory: &M,
         layout: &Layout,
         runtime: &Runtime,
         address: u64,
@@ -68,19 +78,22 @@ impl CodeReader {
         if runtime.code_type != 0 && self.fields.word(layout.object_type) != runtime.code_type {
             return Err(NotCode);
         }
-        let mut hash = self.identity(layout);
+        self.hash = self.identity(layout);
         // Without `co_version`, a new object and its strings all reuse the old ones' addresses.
         if layout.code_version == 0 {
-            let file = self.fields.word(layout.code_file);
-            if file != self.file {
-                self.file_digest = self.digest(memory, layout, Part::File);
-                self.file = file;
-            }
-            hash = mix(hash, self.file_digest);
-            hash = mix(hash, self.digest(memory, layout, Part::Name));
-            hash = mix(hash, self.digest(memory, layout, Part::LineTable));
+            M::repeat(Part::ALL.len() as u32, |index| {
+                let (part, file) = (Part::at(index), self.fields.word(layout.code_file));
+                let is_known = part == Part::File && file == self.file;
+                let digest =
+                    if is_known { self.file_digest } else { self.digest(memory, layout, part) };
+                if part == Part::File {
+                    (self.file, self.file_digest) = (file, digest);
+                }
+                self.hash = mix(self.hash, digest);
+                true
+            });
         }
-        Ok((hash >> 32) as u32 | 1)
+        Ok((self.hash >> 32) as u32 | 1)
     }
 
     /// A hash of the loaded object's own fields, which does not depend on what else is paged in.
@@ -142,7 +155,7 @@ impl CodeReader {
     }
 
     /// A hash of a part's length and its last 128 bytes.
-    #[inline(never)]
+    #[inline(always)]
     fn digest(&mut self, memory: &impl Memory, layout: &Layout, part: Part) -> u64 {
         let span = *self.locate(memory, layout, part);
         // Linux 6.1 does not carry a bound from a 32-bit register to its copy.

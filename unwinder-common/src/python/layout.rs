@@ -25,6 +25,8 @@ pub struct Layout {
     pub runtime_interpreters: u32,
     pub interpreter_next: u32,
     pub interpreter_threads: u32,
+    /// A count that changes before a code object's address can be that of another.
+    pub interpreter_code_generation: u32,
     /// The GIL itself, before each interpreter could have its own.
     pub runtime_gil: u32,
     /// A pointer to it, from then on.

@@ -3,7 +3,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Layout, Runtime};
+use super::{Layout, PythonWalk, Runtime};
 use crate::{Fault, Memory};
 
 /// A thread has a state in each interpreter that it has entered.
@@ -21,6 +21,18 @@ pub struct ThreadMemo {
     /// The only interpreter at the time. A new one takes its place at the head of the list.
     sole_interpreter: u64,
     missed_at: u64,
+}
+
+impl ThreadMemo {
+    /// After a search. While this stays the same, so does the code object at each address.
+    /// Zero promises nothing.
+    pub fn code_generation(&self, memory: &impl Memory, layout: &Layout, walk: &PythonWalk) -> u32 {
+        let interpreter = walk.search.first_interpreter;
+        if layout.interpreter_code_generation == 0 || interpreter != self.sole_interpreter {
+            return 0;
+        }
+        memory.field(interpreter, layout.interpreter_code_generation).unwrap_or(0) as u32
+    }
 }
 
 #[derive(Clone, Copy, Zeroable)]

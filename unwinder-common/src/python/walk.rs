@@ -42,17 +42,22 @@ pub trait Host {
     fn push(&mut self, entry: Entry) -> Result<(), Stop>;
     /// The next frame runs this code object, which `code` has just loaded.
     fn meet_code(&mut self, code: &mut CodeReader, address: u64, fingerprint: u32);
+    /// The fingerprint of a code object that was met before, if it is certainly still there.
+    fn recall_code(&self, _address: u64) -> Option<u32> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Zeroable)]
 #[repr(C)]
 pub struct PythonWalk {
     runtime: Runtime,
-    search: StateSearch,
+    pub(super) search: StateSearch,
     states_entered: u32,
     stop: Stop,
     /// Whether the last entry was a marker, as it must be where the chain ends.
     at_border: bool,
+    has_frames: bool,
     /// The state whose frames are being walked; zero if there is none.
     state: u64,
     frame: u64,
@@ -62,6 +67,7 @@ pub struct PythonWalk {
     last_marker: u64,
     /// The last frame that the thread's data stack may hold. Its caller lies just below it.
     last_frame: u64,
+    /// The object that `code` holds.
     last_code: u64,
     last_fingerprint: u32,
     code: CodeReader,
@@ -127,6 +133,7 @@ impl PythonWalk {
     pub fn run<M: Memory>(&mut self, memory: &M, layout: &Layout, host: &mut impl Host) -> Stop {
         self.data_stack.forget();
         self.code.forget();
+        self.has_frames = false;
         (self.last_code, self.last_frame, self.stop) = (0, 0, Stop::TooDeep);
         M::repeat(MOST_ENTRIES + 2 * MOST_STATES as u32, |_| {
             self.advance(memory, layout, host).map_err(|stop| self.stop = stop).is_ok()
@@ -210,10 +217,14 @@ impl PythonWalk {
             return self.push_marker(host, address);
         }
         self.last_frame = address;
-        if frame.code != self.last_code || frame.code == 0 {
+        // Only the object itself tells where a thread's own copy of its bytecode is.
+        let has_own_copy = layout.frame_bytecode_copy != 0 && frame.bytecode_copy != 0;
+        if let Some(fingerprint) = host.recall_code(frame.code).filter(|_| !has_own_copy) {
+            (self.has_frames, self.last_code, self.last_fingerprint) = (true, 0, fingerprint);
+        } else if frame.code != self.last_code || frame.code == 0 {
             let loaded = self.code.load(memory, layout, &self.runtime, frame.code);
             self.last_fingerprint = loaded.map_err(|_| Stop::PythonChanging)?;
-            self.last_code = frame.code;
+            (self.has_frames, self.last_code) = (true, frame.code);
             if self.last_fingerprint != UNREADABLE {
                 host.meet_code(&mut self.code, frame.code, self.last_fingerprint);
             }
@@ -238,9 +249,8 @@ impl PythonWalk {
     }
 
     fn next_state(&mut self, memory: &impl Memory, layout: &Layout) -> Result<(), Stop> {
-        let had_frames = self.last_code != 0;
         let spare_cframe = layout.border == Border::CFrameEach && self.outer_cframe != 0;
-        if !self.at_border || (had_frames && spare_cframe) {
+        if !self.at_border || (self.has_frames && spare_cframe) {
             return Err(Stop::PythonChanging);
         }
         if self.states_entered >= self.search.count {

@@ -42,6 +42,7 @@ use crate::profile::{Header, Mode, Profile};
 
 /// The agent sleeps no longer than this, so that processes are read while they still run.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+const ALERT_PERIOD: u64 = 500_000_000;
 const CHORE_PERIOD: u64 = 1_000_000_000;
 
 /// Whom to sample.
@@ -192,8 +193,11 @@ impl Capture {
         timeout: Duration,
         others: &[BorrowedFd],
     ) -> Result<Option<usize>, Error> {
-        let all =
-            others.iter().copied().chain([self.records.as_fd()]).chain(self.cpus.side_bands());
+        // The side bands tell of every process on the host, so they wake the agent only while
+        // a target is likely to have news. An exec or a cold sample always does.
+        let is_alert = kernel::now() < self.sampler.changed_at + ALERT_PERIOD;
+        let side_bands = self.cpus.side_bands().filter(|_| is_alert);
+        let all = others.iter().copied().chain([self.records.as_fd()]).chain(side_bands);
         let mut waits: Vec<_> = all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         let timeout =
             Timespec { tv_sec: 0, tv_nsec: timeout.min(LONGEST_SLEEP).subsec_nanos().into() };

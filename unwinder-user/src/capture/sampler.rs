@@ -35,6 +35,8 @@ pub struct Sampler {
     stack_pages: FxHashMap<u32, Vec<StackPage>>,
     native: Vec<NativeFrame>,
     chore_rounds: u32,
+    /// When a target last forked, mapped code or ran new code.
+    pub changed_at: u64,
 }
 
 impl Sampler {
@@ -59,6 +61,7 @@ impl Sampler {
             stack_pages: FxHashMap::default(),
             native: Vec::new(),
             chore_rounds: 0,
+            changed_at: kernel::now(),
         }
     }
 
@@ -75,6 +78,9 @@ impl Sampler {
     }
 
     pub fn apply(&mut self, event: Event) {
+        if self.targets.contains(event.pid) {
+            self.changed_at = event.time;
+        }
         self.targets.apply(event, &mut self.installer.tables);
     }
 
@@ -94,6 +100,7 @@ impl Sampler {
                 pages.push(*page);
             }
             Record::Fork(event) | Record::Exec(event) => {
+                self.changed_at = event.time;
                 self.targets.remove_ended(event.time, tables);
                 self.targets.get(event.pid, event.image, event.time, tables);
             }
@@ -154,6 +161,7 @@ impl Sampler {
                 .run(registers);
             }
             self.tally.stats.finished_in_agent += 1;
+            self.changed_at = header.time;
             match header.space {
                 0 => target.publish_again(&mut self.installer.tables),
                 _ => target.publish(&mut self.installer.tables),

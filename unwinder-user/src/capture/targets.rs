@@ -53,6 +53,10 @@ impl Targets {
         self.by_pid.len()
     }
 
+    pub fn contains(&self, pid: Pid) -> bool {
+        self.by_pid.contains_key(&pid)
+    }
+
     pub fn images(&self) -> FxHashSet<ImageId> {
         self.by_pid.values().filter_map(|target| target.image).collect()
     }

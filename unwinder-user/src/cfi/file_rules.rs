@@ -113,7 +113,8 @@ impl FileRules {
         if range.end.saturating_sub(range.start) > LARGEST_SWEEP {
             // Decoding from anywhere soon falls into step with the real instructions.
             let block = address & !(LARGEST_SWEEP / 4 - 1);
-            let near = block.saturating_sub(LARGEST_SWEEP / 4)..block.saturating_add(LARGEST_SWEEP / 2);
+            let near =
+                block.saturating_sub(LARGEST_SWEEP / 4)..block.saturating_add(LARGEST_SWEEP / 2);
             (range, start) = (range.start.max(near.start)..range.end.min(near.end), Start::Unknown);
         }
         if range.contains(&address) { (range, start) } else { only_here }
@@ -140,12 +141,17 @@ fn is_go(elf: &ElfFile) -> bool {
 
 /// Go's tables give a caller to the functions that begin a stack or switch to another.
 fn go_roots(elf: &ElfFile) -> Vec<Row> {
-    const ROOTS: [&[u8]; 6] = [b"goexit", b"mstart", b"rt0_go", b"mcall", b"morestack", b"systemstack"];
+    const ROOTS: [&[u8]; 6] =
+        [b"goexit", b"mstart", b"rt0_go", b"mcall", b"morestack", b"systemstack"];
     let is_root = |name: &[u8]| {
         let name = name.strip_suffix(b".abi0").unwrap_or(name);
         name.strip_prefix(b"runtime.").is_some_and(|name| ROOTS.contains(&name))
     };
     let roots = if is_go(elf) { elf.symbols_named(is_root) } else { Vec::new() };
-    let row = |(_, range): (_, Range<u64>)| Row { function: Some(range.start), range, rule: Rule::of(Kind::Outermost) };
+    let row = |(_, range): (_, Range<u64>)| Row {
+        function: Some(range.start),
+        range,
+        rule: Rule::of(Kind::Outermost),
+    };
     roots.into_iter().map(row).collect()
 }

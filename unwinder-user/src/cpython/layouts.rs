@@ -47,11 +47,17 @@ pub fn of(version: Version, debug_offsets: Option<&[u8]>) -> Option<Layout> {
         }
         None => nearest.get(field),
     };
-    // The debug offsets leave out `co_version`, which is known only among known neighbours.
-    let has_known_code = ["code_name", "code_first_line", "code_bytecode"]
-        .iter()
-        .all(|name| field(name) == own.and_then(|own| own.get(name)));
-    build(version, |name| field(name).filter(|_| name != "code_version" || has_known_code))
+    // A field that the debug offsets leave out is known only while its neighbours are as expected.
+    let are_known = |names: &[&str]| {
+        own.is_some_and(|own| names.iter().all(|name| field(name) == own.get(name)))
+    };
+    build(version, |name| {
+        field(name).filter(|_| match name {
+            "code_version" => are_known(&["code_name", "code_first_line", "code_bytecode"]),
+            "interpreter_code_generation" => are_known(&["interpreter_size"]),
+            _ => true,
+        })
+    })
 }
 
 fn build(version: Version, field: impl Fn(&str) -> Option<u32>) -> Option<Layout> {
@@ -69,6 +75,7 @@ fn build(version: Version, field: impl Fn(&str) -> Option<u32>) -> Option<Layout
         runtime_interpreters: field("runtime_interpreters")?,
         interpreter_next: field("interpreter_next")?,
         interpreter_threads: field("interpreter_threads")?,
+        interpreter_code_generation: optional("interpreter_code_generation"),
         runtime_gil: optional("runtime_gil"),
         interpreter_gil: optional("interpreter_gil"),
         gil_holder: field("gil_holder")?,

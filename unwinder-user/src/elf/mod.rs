@@ -2,18 +2,19 @@
 //!
 //! Everything is read with `pread`, as a mapped file that shrinks would raise SIGBUS.
 
+mod blocks;
 mod symbols;
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, ReadCache, elf};
 use unwinder_common::PAGE_SIZE;
 
-pub use symbols::Function;
+use self::blocks::Blocks;
+pub use self::symbols::Function;
 
 type Header = elf::FileHeader64<LE>;
 
@@ -54,6 +55,7 @@ pub struct Section {
 #[derive(Debug)]
 pub struct ElfFile {
     file: File,
+    blocks: Blocks,
     pub size: u64,
     pub entry: u64,
     pub build_id: Option<Vec<u8>>,
@@ -120,7 +122,17 @@ impl ElfFile {
         ];
         let entry = header.e_entry(LE);
         drop(cache);
-        Ok(Self { file, size, entry, build_id, eh_frame_header, header_ranges, sections, segments })
+        Ok(Self {
+            file,
+            blocks: Blocks::new(),
+            size,
+            entry,
+            build_id,
+            eh_frame_header,
+            header_ranges,
+            sections,
+            segments,
+        })
     }
 
     pub fn file(&self) -> &File {
@@ -165,7 +177,7 @@ impl ElfFile {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         let mut bytes = vec![0; length as usize];
-        self.file.read_exact_at(&mut bytes, offset)?;
+        self.blocks.read(&self.file, offset, &mut bytes)?;
         Ok(bytes)
     }
 

@@ -25,7 +25,9 @@ pub fn build(name: &str) -> Result<()> {
         configure.args(["--disable-test-modules", "--without-ensurepip", "OPT=-O1 -DNDEBUG"]);
         if name.ends_with("musl") {
             // pkg-config would offer glibc's libraries.
-            configure.arg(format!("CC={}", packages::musl_compiler()?.display())).arg("--with-pkg-config=no");
+            configure
+                .arg(format!("CC={}", packages::musl_compiler()?.display()))
+                .arg("--with-pkg-config=no");
         } else {
             let flags = format!("LDFLAGS=-Wl,-q -Wl,-rpath,{}/lib", prefix.display());
             configure.args(["--enable-shared", &flags, "CFLAGS=-fno-reorder-blocks-and-partition"]);
