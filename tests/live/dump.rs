@@ -166,6 +166,15 @@ fn a_thread_in_uninterruptible_sleep_has_its_stack_and_goes_on() {
 }
 
 #[test]
+fn threads_that_end_meanwhile_are_no_error() {
+    let Some(workload) = Workload::start("3.13", "churn.py") else { return };
+    for _ in 0..20 {
+        let (status, text, errors) = outcome(unwinder("", &format!("dump -p {}", workload.pid())));
+        assert!(status == 0 && text.contains("churn.py:"), "{errors}{text}");
+    }
+}
+
+#[test]
 fn no_signal_is_lost() {
     let Some(mut workload) = Workload::start("3.12", "signals.py") else { return };
     let was_held = |_: &_| dump(&workload)[0]["held_microseconds"] != 0;

@@ -14,7 +14,7 @@ use crate::profile::Frame;
 const MOST_TASKS: usize = 200_000;
 const LONGEST_CHAIN: usize = 2048;
 const MOST_FRAMES: usize = 2_000_000;
-const ATTEMPTS: usize = 5;
+const ATTEMPTS: usize = 3;
 
 #[derive(Debug)]
 pub struct Task {
@@ -114,7 +114,8 @@ impl<'a> TaskReader<'a> {
             .then_some(())?;
         // A default name is kept as its number until someone asks for it.
         let name = objects.word(id, at.task_name)?;
-        let name = objects.integer(name).map(|n| format!("Task-{n}")).or(objects.string(name))?;
+        let name =
+            objects.integer(name).map(|n| format!("Task-{n}")).or_else(|| objects.string(name))?;
         let outermost = objects.word(id, at.task_coroutine).and_then(|it| self.generator(it));
         let mut seen = FxHashSet::default();
         let chain: Vec<_> = std::iter::successors(outermost, |outer| self.awaited(*outer))
@@ -145,7 +146,8 @@ impl<'a> TaskReader<'a> {
 
     /// The object if it has a frame, or the one for which it stands.
     fn generator(&self, object: u64) -> Option<u64> {
-        let is_any = |object, names: &[&str]| names.iter().any(|it| self.objects.is(object, it));
+        let is_any =
+            |object, names: &[&'static str]| names.iter().any(|it| self.objects.is(object, it));
         let has_frame = |it: &u64| is_any(*it, &["coroutine", "generator", "async_generator"]);
         Some(object).filter(has_frame).or_else(|| {
             let wrappers = ["coroutine_wrapper", "async_generator_asend", "async_generator_athrow"];

@@ -1,11 +1,15 @@
 //! Reads Python objects from a process that may be changing them. Each is checked by its type,
 //! and whatever does not fit gives `None`.
 
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
 use unwinder_common::Memory;
 use unwinder_common::python::Layout;
 
 use super::offsets::Offsets;
-use crate::process::ProcessMemory;
+use crate::capture::target::Interpreter;
+use crate::process::{Pid, ProcessMemory};
 
 const LONGEST_STRING: u64 = 1024;
 const MOST_ITEMS: u64 = 1 << 20;
@@ -15,9 +19,16 @@ pub struct Objects {
     pub memory: ProcessMemory,
     pub layout: Layout,
     pub offsets: Offsets,
+    /// Whether a type has a name. A snapshot is too brief for a type to give way to another.
+    types: RefCell<FxHashMap<(u64, &'static str), bool>>,
 }
 
 impl Objects {
+    pub fn new(pid: Pid, python: &Interpreter) -> Self {
+        let (memory, offsets) = (ProcessMemory::new(pid), Offsets::of(python));
+        Self { memory, layout: python.layout, offsets, types: RefCell::default() }
+    }
+
     pub fn word(&self, base: u64, offset: u64) -> Option<u64> {
         self.memory.word(base.wrapping_add(offset)).ok()
     }
@@ -36,10 +47,13 @@ impl Objects {
     }
 
     /// Whether the object's own type has this name.
-    pub fn is(&self, object: u64, name: &str) -> bool {
-        let own = self.type_of(object).and_then(|class| self.field(class, "type_name"));
-        let own = own.and_then(|own| self.memory.bytes(own, name.len() + 1).ok());
-        own.is_some_and(|own| own.strip_suffix(&[0]) == Some(name.as_bytes()))
+    pub fn is(&self, object: u64, name: &'static str) -> bool {
+        let Some(class) = self.type_of(object) else { return false };
+        *self.types.borrow_mut().entry((class, name)).or_insert_with(|| {
+            let own = self.field(class, "type_name");
+            let own = own.and_then(|own| self.memory.bytes(own, name.len() + 1).ok());
+            own.is_some_and(|own| own.strip_suffix(&[0]) == Some(name.as_bytes()))
+        })
     }
 
     /// A long one is cut, and ends in `…`.

@@ -4,9 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use unwinder_common::python::ThreadMemo;
 
 use super::objects::Objects;
-use super::offsets::Offsets;
 use crate::capture::target::Interpreter;
-use crate::process::{Pid, ProcessMemory};
+use crate::process::Pid;
 
 const MOST_LINKS: usize = 65_536;
 
@@ -33,8 +32,7 @@ pub struct Runtime {
 impl Runtime {
     pub fn read(pid: Pid, python: &Interpreter) -> Self {
         let (layout, address) = (python.layout, python.runtime.address);
-        let objects =
-            Objects { memory: ProcessMemory::new(pid), layout, offsets: Offsets::of(python) };
+        let objects = Objects::new(pid, python);
         let mut seen = FxHashSet::default();
         let mut list = |owner: u64, head: u32, next: u32| -> Vec<u64> {
             let first = objects.word(owner, head.into());

@@ -86,11 +86,14 @@ impl Walker<'_> {
         for _ in 0..ATTEMPTS {
             let needs_live_stack = (best.iter().flat_map(|best| &best.walk))
                 .any(|walk| walk.native_stop == Stop::StackCopy);
-            let Some(sighting) = self.attempt(tid, needs_live_stack) else { break };
+            let Some(sighting) = self.attempt(tid, needs_live_stack) else {
+                return best.filter(|best| best.walk.is_ok());
+            };
             let is_final = match (&sighting.walk, sighting.status.state) {
                 (Ok(walk), _) if walk.is_whole() => true,
                 (Ok(walk), state) => state != State::Running && walk.native_stop != Stop::StackCopy,
-                (Err(_), state) => state == State::Exited,
+                (Err(_), State::Exited) => true,
+                (Err(error), _) => error.kind() == io::ErrorKind::TimedOut && best.is_some(),
             };
             if sighting.walk.is_ok() || best.as_ref().is_none_or(|best| best.walk.is_err()) {
                 best = Some(sighting);
