@@ -118,3 +118,18 @@ fn a_pipe_gets_plain_tables_until_it_closes() {
     let outer = marked("busy.py", "outer").replace("outer", "busy.py");
     assert!(folded.contains(&format!("{outer});spin")), "{folded}");
 }
+
+#[test]
+fn wall_time_shows_the_sleeper_and_who_holds_the_gil() {
+    let Some(workload) = Workload::start("3.12", "gil_hog.py") else { return };
+    let options = format!("top -p {} --mode wall --frames python --interval 100ms", workload.pid());
+    let is_half = |screen: &str, name| matches!(shares(screen, name)[..], [_, own, _] if (45.0..55.0).contains(&own));
+    let mut top = Terminal::run(unwinder("", &options));
+    top.wait_until(|screen| {
+        is_half(screen, " hog (")
+            && is_half(screen, " starve (")
+            && matches!(shares(screen, "GIL held:")[..], [held] if held > 90.0)
+            && screen.contains("Held while others waited: hog")
+    });
+    assert!(top.press("q").finish().success());
+}

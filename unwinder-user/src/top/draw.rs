@@ -14,10 +14,12 @@ use crate::profile::FrameKind;
 const KEYS: &str = "q quit  s sort  / filter  f frames  p pause  r reset  w save";
 
 pub fn draw(screen: &mut ratatui::Frame, model: &Model, output: &SideOutput) {
-    let heights = [Constraint::Length(3), Constraint::Fill(1), Constraint::Length(2)];
+    let mut head: Vec<_> = model.head().into_iter().map(Line::from).collect();
+    head[0].style = Style::new().bold();
+    head.push(tabs(model, output.line_count()));
+    let heights =
+        [Constraint::Length(head.len() as u16), Constraint::Fill(1), Constraint::Length(2)];
     let [top, middle, bottom] = Layout::vertical(heights).areas(screen.area());
-    let title = Line::from(printable(&model.title)).bold();
-    let head = vec![title, model.summary().into(), tabs(model, output.line_count())];
     screen.render_widget(Text::from(head), top);
     let height = usize::from(middle.height);
     let body = match model.tab {

@@ -7,8 +7,8 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use super::history::History;
 use super::table::{Sort, Tab, Table};
 use super::tally::{Owner, Subject, Tally};
-use crate::formats::spelling::{percent, printable, thousands};
-use crate::profile::{Header, Profile, View};
+use crate::formats::spelling::{printable, summary_of};
+use crate::profile::{Header, Mode, Profile, Text, View};
 
 const PAGE: isize = 20;
 
@@ -24,7 +24,7 @@ pub struct Model {
     pub view: View,
     /// Shown until the next key.
     pub notice: Option<String>,
-    pub(super) title: String,
+    title: String,
     pub(super) tab: Tab,
     pub(super) sort: Sort,
     pub(super) filter: String,
@@ -36,19 +36,23 @@ pub struct Model {
     focus: Option<Owner>,
     history: History,
     latest: Profile,
+    /// Those of the last interval that came, shown or not.
+    notes: Vec<(Text, Text)>,
     all: Tally,
     recent: Tally,
 }
 
 impl Model {
-    pub fn new(title: String, view: View, tab: Tab) -> Self {
+    pub fn new(title: String, mode: Mode, view: View, tab: Tab) -> Self {
         let mut model = Self { title, view, tab, ..Self::default() };
+        model.latest.header.mode = mode;
         model.arrange();
         model
     }
 
     /// Takes in the next interval.
     pub fn add(&mut self, profile: Profile) {
+        self.notes = profile.notes.clone();
         if let Some(unshown) = &mut self.unshown {
             return unshown.add(profile);
         }
@@ -62,14 +66,14 @@ impl Model {
     pub fn seen(&self) -> Profile {
         let parts = self.history.parts().chain(self.unshown.iter().flat_map(History::parts));
         let mut profile = Profile::merge(parts);
-        profile.header.title = self.title.clone();
+        (profile.header.title, profile.notes) = (self.title.clone(), self.notes.clone());
         profile
     }
 
     pub fn resume(&mut self) {
         let unshown = self.unshown.take().filter(|unshown| unshown.parts().next().is_some());
         if let Some(unshown) = unshown {
-            self.add(Profile::merge(unshown.parts()));
+            self.add(Profile { notes: self.notes.clone(), ..Profile::merge(unshown.parts()) });
         }
     }
 
@@ -154,29 +158,31 @@ impl Model {
         self.select(0);
     }
 
-    pub(super) fn summary(&self) -> String {
+    /// The lines above the table.
+    pub(super) fn head(&self) -> Vec<String> {
         let Tally { samples, complete, lost, duration, .. } = self.all;
         let focus = match self.focus {
             Some(Owner { tid: Some(tid), .. }) => format!(", thread {tid}"),
             Some(Owner { pid, .. }) => format!(", process {pid}"),
             None => String::new(),
         };
-        format!(
-            "{:.0} s: {} samples, {} complete, {} lost | {} time, {} frames{focus}",
+        let summary = format!(
+            "{:.0} s: {} | {} time, {} frames{focus}",
             duration.as_secs_f64(),
-            thousands(samples),
-            percent(complete, samples),
-            thousands(lost),
+            summary_of(samples, complete, lost),
             self.latest.header.mode.name(),
             self.view.name(),
-        )
+        );
+        let notes = self.latest.notes.iter().map(|(label, value)| format!("{label}: {value}"));
+        let lines = [self.title.clone(), summary].into_iter().chain(notes);
+        lines.map(|line| printable(&line).into_owned()).collect()
     }
 
     /// The first rows, with nothing that steers a terminal.
     pub fn plain(&self, rows: usize) -> String {
-        let head = [printable(&self.title).into(), self.summary(), self.table.heading(self.sort)];
+        let head = self.head().into_iter().chain([self.table.heading(self.sort)]);
         let rows = self.table.rows.iter().take(rows).map(|row| self.table.text(row));
-        head.into_iter().chain(rows).map(|line| line + "\n").collect()
+        head.chain(rows).map(|line| line + "\n").collect()
     }
 }
 

@@ -33,22 +33,6 @@ struct _dictkeysobject {
 /* Where the process's own table keeps a value that can move between patch releases. */
 #define OWN(name, field) printf("own.%s %zu\n", #name, offsetof(_Py_DebugOffsets, field))
 
-static void gil(void) {
-#if MINOR >= 13
-    OWN(interpreter_gil, interpreter_state.ceval_gil);
-#elif MINOR == 12
-    AT(interpreter_gil, PyInterpreterState, ceval.gil);
-#else
-    AT(runtime_gil, _PyRuntimeState, ceval.gil);
-#endif
-    AT(gil_locked, struct _gil_runtime_state, locked);
-    AT(gil_holder, struct _gil_runtime_state, last_holder);
-    PUT(gil_size, sizeof(struct _gil_runtime_state));
-#ifdef Py_GIL_DISABLED
-    AT(gil_enabled, struct _gil_runtime_state, enabled);
-#endif
-}
-
 static void dictionaries(void) {
     AT(dict_keys, PyDictObject, ma_keys);
     AT(dict_values, PyDictObject, ma_values);
@@ -121,7 +105,9 @@ int main(void) {
 #else
     AT(interpreter_modules, PyInterpreterState, modules);
 #endif
-    gil();
+#ifdef Py_GIL_DISABLED
+    AT(gil_enabled, struct _gil_runtime_state, enabled);
+#endif
     dictionaries();
     instances();
     integers();

@@ -48,11 +48,9 @@ impl Runtime {
                 states.entry(thread_pointer.unwrap_or(0)).or_default().push(state);
             }
         }
-        let mut gils: Vec<_> = match objects.offsets.get("runtime_gil") {
-            Some(offset) => vec![address.wrapping_add(offset)],
-            None => {
-                interpreters.iter().filter_map(|it| objects.field(*it, "interpreter_gil")).collect()
-            }
+        let mut gils: Vec<_> = match layout.interpreter_gil {
+            0 => vec![address.wrapping_add(layout.runtime_gil.into())],
+            at => interpreters.iter().filter_map(|it| objects.word(*it, at.into())).collect(),
         };
         gils.dedup();
         Self { objects, interpreters, states, gils }
@@ -70,19 +68,20 @@ impl Runtime {
 
     /// `futex` is the address on which the thread sleeps.
     pub fn gil(&self, thread_pointer: u64, futex: Option<u64>) -> Gil {
-        let Objects { layout, offsets, .. } = &self.objects;
-        let int = |gil: u64, name| self.objects.field(gil, name).map(|word| word as i32);
+        let (objects, layout) = (&self.objects, &self.objects.layout);
         let holds = |gil: &u64| {
-            let holder = self.objects.field(*gil, "gil_holder").unwrap_or(0);
-            self.objects.word(holder, layout.thread_id.into()) == Some(thread_pointer)
-                && int(*gil, "gil_locked") == Some(1)
+            let holder = objects.word(*gil, layout.gil_holder.into()).unwrap_or(0);
+            objects.word(holder, layout.thread_id.into()) == Some(thread_pointer)
+                && objects.word(*gil, layout.gil_locked.into()).is_some_and(|it| it as i32 > 0)
         };
+        let is_off =
+            |gil: &u64| objects.field(*gil, "gil_enabled").is_some_and(|it| it as i32 == 0);
         // The GIL's mutexes and condition variables lie inside it.
-        let size = offsets.get("gil_size").unwrap_or(0);
+        let size = u64::from(layout.gil_size);
         let waits = |gil: &u64| futex.is_some_and(|futex| futex.wrapping_sub(*gil) < size);
         if self.gils.is_empty() {
             Gil::Unknown
-        } else if self.gils.iter().all(|gil| int(*gil, "gil_enabled") == Some(0)) {
+        } else if self.gils.iter().all(is_off) {
             Gil::Disabled
         } else if self.gils.iter().any(holds) {
             Gil::Holds

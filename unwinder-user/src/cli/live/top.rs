@@ -7,15 +7,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use ratatui::crossterm::event::Event;
+use rustc_hash::FxHashSet;
 
-use crate::capture::Options;
+use crate::capture::{Capture, Options};
 use crate::cli::failure::Failure;
 use crate::cli::files::OutputFile;
+use crate::cli::gil;
 use crate::cli::launch::Caller;
 use crate::cli::recording::{End, Recording};
-use crate::cli::target::{TargetArgs, parse_duration, parse_rate};
+use crate::cli::target::{TargetArgs, mode_parser, parse_duration, parse_rate};
 use crate::formats::{self, Format, spelling};
-use crate::profile::{View, ViewOptions};
+use crate::profile::{Mode, Profile, View, ViewOptions, label};
 use crate::top::{Model, Request, Screen, SideOutput, Tab};
 
 /// The longest that a key waits.
@@ -32,6 +34,9 @@ pub struct Args {
     /// Stop after this time; a started command then gets SIGTERM
     #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
+    /// What to count, as for `record`; wall, gil and gil-wait also show the GIL's shares
+    #[arg(long, default_value = "cpu", value_parser = mode_parser())]
+    mode: Mode,
     /// The time between refreshes
     #[arg(long, alias = "delay", value_name = "TIME", value_parser = parse_duration, default_value = "1s")]
     interval: Duration,
@@ -64,24 +69,26 @@ impl Args {
         let mut options = self.target.options(self.target.target().expect("clap requires one"));
         options = Options {
             rate: self.rate.unwrap_or(options.rate),
+            mode: self.mode,
             sources: format.map_or(has_screen, |(_, format)| format.holds_source()),
             ..options
         };
-        let mut model = Model::new(self.target.title(), self.frames, self.show);
+        let mut model = Model::new(self.target.title(), self.mode, self.frames, self.show);
         let mut side = has_screen.then(SideOutput::start).transpose()?;
         let start = || Recording::start(&self.target, &options);
         let mut recording = match &side {
             Some(side) => side.inherited_by(start)??,
             None => start()?,
         };
+        let intervals = &mut Intervals::default();
         let end = match &side {
-            Some(side) => self.on_screen(&mut recording, &mut model, side),
-            None => self.in_tables(&mut recording, &mut model),
+            Some(side) => self.on_screen(&mut recording, intervals, &mut model, side),
+            None => self.in_tables(&mut recording, intervals, &mut model),
         };
         side.iter_mut().for_each(SideOutput::release);
         recording.stop(*end.as_ref().unwrap_or(&End::TimeIsUp));
         model.resume();
-        model.add(recording.capture.take_profile());
+        model.add(intervals.next(&mut recording.capture));
         let saved = self.output.as_ref().map(|_| self.save(&model));
         // The command's last words come before the table.
         let status = recording.finish();
@@ -101,14 +108,19 @@ impl Args {
         self.duration.map_or(Duration::MAX, |duration| duration.saturating_sub(start.elapsed()))
     }
 
-    fn in_tables(&self, recording: &mut Recording, model: &mut Model) -> Result<End> {
+    fn in_tables(
+        &self,
+        recording: &mut Recording,
+        intervals: &mut Intervals,
+        model: &mut Model,
+    ) -> Result<End> {
         let start = Instant::now();
         loop {
             let end = recording.run_for(self.interval.min(self.time_left(start)))?;
             if end != End::TimeIsUp || self.time_left(start).is_zero() {
                 return Ok(end);
             }
-            model.add(recording.capture.take_profile());
+            model.add(intervals.next(&mut recording.capture));
             if !super::print(&(model.plain(self.rows) + "\n"))? {
                 return Ok(end);
             }
@@ -118,6 +130,7 @@ impl Args {
     fn on_screen(
         &self,
         recording: &mut Recording,
+        intervals: &mut Intervals,
         model: &mut Model,
         side: &SideOutput,
     ) -> Result<End> {
@@ -134,7 +147,7 @@ impl Args {
                 return Ok(if end == End::TargetExited { end } else { End::TimeIsUp });
             }
             if start.elapsed() >= refresh_at {
-                model.add(recording.capture.take_profile());
+                model.add(intervals.next(&mut recording.capture));
                 (refresh_at, is_stale) = (start.elapsed().saturating_add(self.interval), true);
             }
             while let Some(event) = screen.next_event() {
@@ -169,5 +182,25 @@ impl Args {
         let (profile, name) = (model.seen(), file.name().to_owned());
         file.write_with(|out| formats::write(&profile, format, &ViewOptions::of(model.view), out))?;
         Ok(format!("Wrote {name}: {}", spelling::summary(&profile)))
+    }
+}
+
+/// The GIL's shares are of the whole recording, so its length and its processes are kept.
+#[derive(Default)]
+struct Intervals {
+    outline: Profile,
+    pids: FxHashSet<u32>,
+}
+
+impl Intervals {
+    fn next(&mut self, capture: &mut Capture) -> Profile {
+        let mut profile = capture.take_profile();
+        let Some(shares) = capture.stats().gil else { return profile };
+        self.outline.header.duration += profile.header.duration;
+        let pythons =
+            profile.threads.iter().filter(|it| it.process.labels.contains_key(label::PYTHON));
+        self.outline.threads.extend(pythons.filter(|it| self.pids.insert(it.process.pid)).cloned());
+        profile.notes = gil::notes(&shares, &self.outline);
+        profile
     }
 }

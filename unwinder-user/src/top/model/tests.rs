@@ -27,7 +27,7 @@ fn second(stacks: &[(u32, &str, u64)]) -> Profile {
 }
 
 fn model() -> Model {
-    let mut model = Model::new("app".into(), View::Mixed, Tab::Functions);
+    let mut model = Model::new("app".into(), Mode::Cpu, View::Mixed, Tab::Functions);
     model.add(second(&[(7, "main:1 walk:5 walk:6", 60), (8, "main:2 deflate", 40)]));
     model.add(second(&[(7, "main:1 walk:5 walk:6", 80), (8, "main:2 deflate", 20)]));
     model
