@@ -44,8 +44,8 @@ stops! {
     /// A function keeps no frame pointer, and nothing else describes it or `--unwind fp` forbids
     /// the rest.
     NoFramePointer = "no-frame-pointer",
-    /// A step did not land in code, or not just after a call. The function's unwind rules are
-    /// wrong at this instruction.
+    /// A step did not land in code, or not just after a call. The function's unwind rules, or
+    /// those derived for it, are wrong at this instruction.
     BadReturnAddress = "bad-return-address",
     /// A step did not move up the stack. The function's unwind rules are wrong at this
     /// instruction, or it was switching stacks.

@@ -41,13 +41,16 @@ pub fn derive(code: &[u8], address: u64, start: Start, entry: u64) -> Vec<Row> {
         address,
         effort: code.len() * EFFORT,
         known: BTreeMap::new(),
+        called: called(code, address),
     };
     let (mut next, mut switch) = (address, None);
     while let Some(at) = sweep.next_unknown(next, start == Start::Function && next == address) {
         let as_function = (Rc::new(Machine::on_entry(at == entry)), at);
-        let is_certain = at == entry || (start == Start::Function && at == address);
+        let is_called = sweep.called.contains(&at);
+        let is_certain = at == entry || is_called || (start == Start::Function && at == address);
         // Code that no branch reaches is another function, or a case of the last jump table.
         let guesses = match start {
+            _ if is_called => [Some(as_function), None],
             Start::Function if switch.is_some() => [switch.clone(), None],
             _ => [Some(as_function), switch.clone()],
         };
@@ -74,6 +77,11 @@ pub fn derive(code: &[u8], address: u64, start: Start, entry: u64) -> Vec<Row> {
     rows
 }
 
+fn called(code: &[u8], address: u64) -> BTreeSet<u64> {
+    let instructions = Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter();
+    instructions.filter(Instruction::is_call_near).map(|call| call.near_branch_target()).collect()
+}
+
 fn extend(rows: &mut Vec<Row>, range: std::ops::Range<u64>, rule: Option<Rule>, function: u64) {
     let (rule, function) = (rule.unwrap_or(Rule::of(Kind::NoUnwindInfo)), Some(function));
     match rows.last_mut() {
@@ -95,6 +103,9 @@ struct Sweep<'a> {
     address: u64,
     effort: usize,
     known: States,
+    /// The targets of calls. One function never runs on into another, as after a call that
+    /// does not return.
+    called: BTreeSet<u64>,
 }
 
 #[derive(Default)]
@@ -166,7 +177,9 @@ impl Sweep<'_> {
             after.execute(&instruction, &mut self.info);
             let after = if after == *before { before } else { Rc::new(after) };
             for successor in successors.into_iter().flatten() {
-                if let Some((_, known)) = self.known.get(&successor) {
+                if successor != start && self.called.contains(&successor) {
+                    found.is_proven |= successor == target && after.is_balanced() == Some(true);
+                } else if let Some((_, known)) = self.known.get(&successor) {
                     found.is_proven |= known.rule().is_some() && known.rule() == after.rule();
                 } else if successor.wrapping_sub(self.address) >= self.decoder.max_position() as u64
                 {
@@ -266,6 +279,16 @@ mod tests {
         let sp = |offset| Some((RSP, offset));
         let expected = [None, sp(8), sp(16), sp(8), None, sp(8), sp(16), Some((RBP, 16)), sp(8)];
         assert_eq!(cfas(&code, Start::Unknown), expected);
+    }
+
+    #[test]
+    fn a_call_that_does_not_return_does_not_lead_into_the_next_function() {
+        // push rbx; call the next function; push rbp; pop rbp; ret
+        let code: [&[u8]; 5] = [&[0x53], &[0xe8, 0, 0, 0, 0], &[0x55], &[0x5d], &[0xc3]];
+        assert_eq!(
+            cfas(&code, Start::Function),
+            [8, 16, 8, 16, 8].map(|offset| Some((RSP, offset)))
+        );
     }
 
     #[test]
