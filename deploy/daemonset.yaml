@@ -81,7 +81,7 @@ spec:
             seccompProfile: { type: RuntimeDefault }
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG]
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE]
           volumeMounts:
             - { name: config, mountPath: /etc/unwinder, readOnly: true }
             - { name: store, mountPath: /var/lib/unwinder }

@@ -12,7 +12,7 @@ use toml::Value;
 
 use super::{logging, values};
 use crate::export::Settings;
-use crate::profile::View;
+use crate::profile::{Mode, View};
 
 /// Each setting is `None` until the file or a flag gives it.
 #[derive(Default, Deserialize)]
@@ -21,6 +21,8 @@ pub struct Config {
     pub store: Option<PathBuf>,
     #[serde(deserialize_with = "rate")]
     pub rate: Option<u32>,
+    #[serde(deserialize_with = "mode")]
+    pub mode: Option<Mode>,
     #[serde(deserialize_with = "interval")]
     pub interval: Option<Duration>,
     #[serde(deserialize_with = "span")]
@@ -120,7 +122,7 @@ macro_rules! spelt_as_on_the_command_line {
 }
 
 spelt_as_on_the_command_line!(
-    rate: u32, span: Duration, interval: Duration, size: u64, store_size: u64, address: SocketAddr
+    rate: u32, mode: Mode, span: Duration, interval: Duration, size: u64, store_size: u64, address: SocketAddr
 );
 
 fn choice<'de, D: Deserializer<'de>, T: clap::ValueEnum>(input: D) -> Result<Option<T>, D::Error> {

@@ -13,7 +13,7 @@ use super::files::{OutputArgs, OutputFile};
 use super::gil;
 use super::launch::Caller;
 use super::recording::{End, Recording};
-use super::target::{TargetArgs, mode_parser, parse_duration, parse_rate};
+use super::target::{TargetArgs, parse_duration, parse_mode, parse_rate};
 use crate::capture::{Options, Stats, Unwind};
 use crate::formats::spelling::{self, thousands};
 use crate::profile::Mode;
@@ -38,8 +38,8 @@ pub struct Args {
     /// Stop after this time, such as 30, 500ms or 5m; a started command then gets SIGTERM
     #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
-    /// What to count: time on the CPU, all time, time off it, or time holding or awaiting the GIL
-    #[arg(long, default_value = "cpu", value_parser = mode_parser())]
+    /// What to count: cpu, wall, off-cpu, gil (holding it) or gil-wait
+    #[arg(long, default_value = "cpu", value_parser = parse_mode)]
     mode: Mode,
     /// How to unwind native frames
     #[arg(long, value_enum, default_value_t, value_name = "METHOD")]

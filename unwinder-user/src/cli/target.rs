@@ -2,10 +2,8 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-
+pub use crate::agent::values::{mode as parse_mode, rate as parse_rate, span as parse_duration};
 use crate::capture::{Options, Target, Unwind};
 use crate::process::{self, Pid};
 use crate::profile::Mode;
@@ -71,26 +69,4 @@ impl TargetArgs {
             _ => "all processes".to_owned(),
         }
     }
-}
-
-pub fn mode_parser() -> impl TypedValueParser<Value = Mode> {
-    let named =
-        |name: String| Mode::ALL.into_iter().find(|mode| mode.name() == name).unwrap_or_default();
-    PossibleValuesParser::new(Mode::ALL.map(Mode::name)).map(named)
-}
-
-pub fn parse_rate(text: &str) -> Result<u32, String> {
-    text.parse()
-        .ok()
-        .filter(|rate| *rate > 0)
-        .ok_or_else(|| "give a whole number of samples a second, such as 99".to_owned())
-}
-
-/// A bare number is seconds.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let duration = seconds
-        .or_else(|| humantime::parse_duration(text).ok())
-        .filter(|duration| !duration.is_zero());
-    duration.ok_or_else(|| "give a time such as 30, 30s, 500ms, 5m, 2h or 7d".to_owned())
 }

@@ -29,8 +29,11 @@ pub fn command_line(pid: Pid) -> Vec<String> {
 /// `None` if the process is gone.
 pub fn labels(pid: Pid, is_python: bool) -> Option<BTreeMap<Text, Text>> {
     let thread = live_thread(pid);
-    let executable = std::fs::read_link(proc_path(thread, "exe")).ok()?;
-    let executable = executable.to_string_lossy();
+    let executable = match std::fs::read_link(proc_path(thread, "exe")) {
+        Ok(path) => Some(path.to_string_lossy().trim_end_matches(" (deleted)").to_owned()),
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => None,
+        Err(_) => return None,
+    };
     let cgroups = parts(thread, "cgroup").pop().unwrap_or_default();
     let cgroup = cgroups.lines().find_map(|line| line.strip_prefix("0::"));
     // On a host that still uses cgroup v1, only its paths name the container.
@@ -51,7 +54,7 @@ pub fn labels(pid: Pid, is_python: bool) -> Option<BTreeMap<Text, Text>> {
         .or_else(|| is_python.then(|| script(&parts(thread, "cmdline")))?)
         .or_else(|| name(pid).map(|name| name.to_string()));
     let labels = [
-        (label::EXECUTABLE, Some(executable.trim_end_matches(" (deleted)").to_owned())),
+        (label::EXECUTABLE, executable),
         (label::CGROUP, cgroup.map(str::to_owned)),
         (label::CONTAINER, container.map(str::to_owned)),
         (label::POD, paths().find_map(pod_uid)),

@@ -1,6 +1,5 @@
 //! An agent that samples one workload, measured from outside.
 
-use std::fs;
 use std::io::{BufRead, BufReader, Lines};
 use std::path::Path;
 use std::process::{Child, ChildStderr, Command, Stdio};
@@ -8,6 +7,8 @@ use std::process::{Child, ChildStderr, Command, Stdio};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use unwinder_testkit::{checkout, pythons};
+
+use crate::meter::Meter;
 
 pub struct Agent {
     child: Child,
@@ -43,45 +44,9 @@ impl Agent {
         bail!("the agent ended: {}", self.child.wait()?)
     }
 
-    pub fn cpu_seconds(&self) -> Result<f64> {
-        let mut nanoseconds = 0.0;
-        for thread in fs::read_dir(self.proc("task"))? {
-            let times = fs::read_to_string(thread?.path().join("schedstat"))?;
-            nanoseconds += number_after(&times, "").context("no run time in schedstat")?;
-        }
-        Ok(nanoseconds / 1e9)
+    pub fn meter(&self) -> Meter {
+        Meter(self.child.id())
     }
-
-    /// A line of /proc/PID/status, such as `VmRSS:`.
-    pub fn megabytes(&self, field: &str) -> Result<f64> {
-        let status = fs::read_to_string(self.proc("status"))?;
-        Ok(number_after(&status, field).context("no such field")? * 1024.0 / 1e6)
-    }
-
-    pub fn open_files(&self) -> Result<usize> {
-        Ok(fs::read_dir(self.proc("fd"))?.count())
-    }
-
-    /// The sum of a field, such as `run_time_ns:`, over the agent's BPF programs and maps.
-    pub fn bpf_total(&self, field: &str) -> Result<f64> {
-        let mut by_object = std::collections::BTreeMap::new();
-        for file in fs::read_dir(self.proc("fdinfo"))? {
-            let facts = fs::read_to_string(file?.path()).unwrap_or_default();
-            let id = ["prog_id:", "map_id:"].map(|id| number_after(&facts, id).map(|it| it as u64));
-            if let Some(value) = number_after(&facts, field) {
-                by_object.insert(id, value);
-            }
-        }
-        Ok(by_object.values().sum())
-    }
-
-    fn proc(&self, name: &str) -> String {
-        format!("/proc/{}/{name}", self.child.id())
-    }
-}
-
-fn number_after(text: &str, field: &str) -> Option<f64> {
-    text.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok())
 }
 
 impl Drop for Agent {

@@ -5,11 +5,9 @@ mod overhead;
 mod soak;
 mod store;
 
-use std::path::PathBuf;
-use std::process::Command;
-
 use anyhow::Result;
-use unwinder_testkit::{checkout, command};
+
+use crate::meter::{Binary, cargo};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
@@ -29,28 +27,4 @@ impl Verb {
             Self::SoakAgent(args) => soak::run(args),
         }
     }
-}
-
-#[derive(clap::Args)]
-struct Binary {
-    /// The unwinder to measure [default: a new release build]
-    #[arg(long, value_name = "FILE")]
-    binary: Option<PathBuf>,
-}
-
-impl Binary {
-    fn path(self) -> Result<PathBuf> {
-        if let Some(given) = self.binary {
-            return Ok(given);
-        }
-        command::run(cargo().args(["build", "--release", "--package", "unwinder"]))?;
-        let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
-        Ok(checkout("").join(target).join("release/unwinder"))
-    }
-}
-
-fn cargo() -> Command {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(checkout(""));
-    cargo
 }

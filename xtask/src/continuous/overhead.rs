@@ -1,11 +1,10 @@
 //! The agent's cost at its default rate, against the CPU time that it samples.
 
-use std::os::fd::{FromRawFd, OwnedFd};
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::Binary;
 use super::agent::Agent;
+use crate::meter::time_bpf_programs;
 
 const RATE: f64 = 19.0;
 
@@ -25,8 +24,9 @@ pub fn run(args: Args) -> Result<()> {
     let binary = args.binary.path()?;
     let _timing = time_bpf_programs()?;
     let mut agent = Agent::start(&binary, &[], "mixed.py")?;
-    let costs =
-        |agent: &Agent| anyhow::Ok([agent.cpu_seconds()?, agent.bpf_total("run_time_ns:")? / 1e9]);
+    let costs = |agent: &Agent| {
+        anyhow::Ok([agent.meter().cpu_seconds()?, agent.meter().bpf_total("run_time_ns:")? / 1e9])
+    };
     (0..args.warm_up).try_for_each(|_| agent.next_interval().map(drop))?;
     let before = costs(&agent)?;
     let samples = (0..args.intervals).map(|_| agent.next_interval()).sum::<Result<u64>>()?;
@@ -38,22 +38,7 @@ pub fn run(args: Args) -> Result<()> {
     println!("The agent's process     {process:.3}%");
     println!("Its BPF programs        {kernel:.3}%");
     println!("Together                {:.3}%", process + kernel);
-    println!("Peak resident memory    {:.0} MB", agent.megabytes("VmHWM:")?);
-    println!("Kernel memory for BPF   {:.0} MB", agent.bpf_total("memlock:")? / 1e6);
+    println!("Peak resident memory    {:.0} MB", agent.meter().megabytes("VmHWM:")?);
+    println!("Kernel memory for BPF   {:.0} MB", agent.meter().bpf_total("memlock:")? / 1e6);
     Ok(())
-}
-
-/// Has the kernel count the run time of BPF programs until the file is closed.
-fn time_bpf_programs() -> Result<OwnedFd> {
-    const BPF_ENABLE_STATS: libc::c_long = 32;
-    let run_time = 0_u32;
-    // SAFETY: this command reads only the four bytes that it is given.
-    let file = unsafe { libc::syscall(libc::SYS_bpf, BPF_ENABLE_STATS, &run_time, 4_usize) };
-    ensure!(
-        file >= 0,
-        "cannot time BPF programs; run as root: {}",
-        std::io::Error::last_os_error()
-    );
-    // SAFETY: the call returned a new descriptor, which nothing else owns.
-    Ok(unsafe { OwnedFd::from_raw_fd(file as i32) })
 }

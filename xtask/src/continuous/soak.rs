@@ -24,7 +24,7 @@ pub fn run(args: Args) -> Result<()> {
     println!("minute  samples  resident MB  open files");
     for minute in 1..=args.minutes {
         let samples = (0..60).map(|_| agent.next_interval()).sum::<Result<u64>>()?;
-        let (megabytes, files) = (agent.megabytes("VmRSS:")?, agent.open_files()?);
+        let (megabytes, files) = (agent.meter().megabytes("VmRSS:")?, agent.meter().open_files()?);
         println!("{minute:6}  {samples:7}  {megabytes:11.1}  {files:10}");
         ensure!(samples > 0, "the agent has stopped seeing samples");
         readings.push([megabytes, files as f64]);

@@ -19,7 +19,7 @@ use crate::cli::recording::{End, Recording};
 use crate::cli::target::TargetArgs;
 use crate::export::{Client, Destination, Exporter, Protocol};
 use crate::formats::{self, Format};
-use crate::profile::{Profile, ViewOptions};
+use crate::profile::{Mode, Profile, ViewOptions};
 use crate::serve::Server;
 use crate::store::{Retention, Writer};
 
@@ -42,6 +42,9 @@ pub struct Args {
     /// Samples a second for each running thread [default: 19]
     #[arg(short, long, short_alias = 'F', value_name = "HZ", value_parser = values::rate)]
     rate: Option<u32>,
+    /// What to count: cpu, wall, off-cpu, gil or gil-wait [default: cpu]
+    #[arg(long, value_parser = values::mode)]
+    mode: Option<Mode>,
     /// How often to store a profile [default: 10s]
     #[arg(long, value_name = "TIME", value_parser = values::interval)]
     interval: Option<Duration>,
@@ -114,8 +117,9 @@ fn start(args: Args) -> Result<ExitCode> {
     server.map(|server| serve_beside(server, &folder, &metrics)).transpose()?;
 
     let rate = args.rate.or(file.rate).unwrap_or(RATE);
+    let mode = args.mode.or(file.mode).unwrap_or_default();
     let options = args.target.options(args.target.target().unwrap_or(Target::Host));
-    let mut recording = Recording::start(&args.target, &Options { rate, ..options })?;
+    let mut recording = Recording::start(&args.target, &Options { rate, mode, ..options })?;
     let length = args.interval.or(file.interval).unwrap_or(INTERVAL);
     let mut intervals = Intervals::new(length, Labels::new(file.labels), &keeper, metrics);
     let interval = humantime::format_duration(length);
