@@ -146,3 +146,22 @@ fn prometheus_scrapes_the_metrics() {
     assert!((0.0..=1.0).contains(&ask("max(unwinder_table_fill_ratio)")));
     assert!(ask("process_cpu_seconds_total * process_resident_memory_bytes") > 0.0);
 }
+
+#[test]
+fn a_wait_that_spans_intervals_is_stored_whole_in_wall_mode() {
+    let Some(python) = skip::required(python()) else { return };
+    let store = Store::new();
+    let code = "import time\ndef nap(): time.sleep(1.5)\nnap()";
+    let mut agent = store.command("agent");
+    agent
+        .args(["--interval", "200ms", "--mode", "wall", "-r", "100", "--"])
+        .arg(python)
+        .args(["-c", code]);
+    let (status, log) = refusal(&mut agent);
+    assert_eq!(status, 0, "{log}");
+    let folded = store.folded(&[]);
+    let naps = folded.lines().filter(|line| line.contains("nap (") && line.contains("nanosleep"));
+    let samples: u64 =
+        naps.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum();
+    assert!((142..=160).contains(&samples), "{folded}");
+}
