@@ -15,7 +15,7 @@ use crate::cli::files::OutputFile;
 use crate::cli::gil;
 use crate::cli::launch::Caller;
 use crate::cli::recording::{End, Recording};
-use crate::cli::target::{TargetArgs, mode_parser, parse_duration, parse_rate};
+use crate::cli::target::{TargetArgs, parse_duration, parse_mode, parse_rate};
 use crate::formats::{self, Format, spelling};
 use crate::profile::{Mode, Profile, View, ViewOptions, label};
 use crate::top::{Model, Request, Screen, SideOutput, Tab};
@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
     /// What to count, as for `record`; wall, gil and gil-wait also show the GIL's shares
-    #[arg(long, default_value = "cpu", value_parser = mode_parser())]
+    #[arg(long, default_value = "cpu", value_parser = parse_mode)]
     mode: Mode,
     /// The time between refreshes
     #[arg(long, alias = "delay", value_name = "TIME", value_parser = parse_duration, default_value = "1s")]
