@@ -41,7 +41,10 @@ fn every_key_works_in_a_terminal() {
     });
     let line = marked("busy.py", "spin").replace("spin", SPIN) + ")";
     top.press("2").wait_until(|screen| first_row(screen).contains(&line));
-    top.press("s").wait_until(|it| it.contains("*Total") && first_row(it).contains("<module>"));
+    top.press("s").wait_until(|screen| {
+        screen.contains("*Total")
+            && matches!(shares(first_row(screen), "busy.py")[..], [_, own, all] if own < 5.0 && all > 90.0)
+    });
     top.press("/OUTER\r").wait_until(|it| first_row(it).contains("outer") && !it.contains(SPIN));
     top.press("\x1b").wait_for(SPIN);
     top.press("3").wait_until(|screen| screen.contains("TID") && first_row(screen).contains(BUSY));
@@ -123,7 +126,7 @@ fn a_pipe_gets_plain_tables_until_it_closes() {
 fn wall_time_shows_the_sleeper_and_who_holds_the_gil() {
     let Some(workload) = Workload::start("3.12", "gil_hog.py") else { return };
     let options = format!("top -p {} --mode wall --frames python --interval 100ms", workload.pid());
-    let is_half = |screen: &str, name| matches!(shares(screen, name)[..], [_, own, _] if (45.0..55.0).contains(&own));
+    let is_half = |screen: &str, name| matches!(shares(screen, name)[..], [_, _, total] if (45.0..55.0).contains(&total));
     let mut top = Terminal::run(unwinder("", &options));
     top.wait_until(|screen| {
         is_half(screen, " hog (")
