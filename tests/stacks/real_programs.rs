@@ -215,3 +215,11 @@ fn a_rust_program() {
     let recorded = record_native("counting.rs", "rustc -O --edition 2024");
     assert_true(&recorded, "* counting::work counting::count_words *");
 }
+
+#[test]
+fn a_go_program() {
+    let go = require!(packages::conda("go", &["go-nocgo"])).join("bin/go");
+    let settings = "GOCACHE=$PWD/cache GOTOOLCHAIN=local CGO_ENABLED=0";
+    let recorded = record_native("hashing.go", &format!("{settings} '{}' build", go.display()));
+    assert_true(&recorded, "runtime.goexit.abi0 * main.work main.digest *");
+}

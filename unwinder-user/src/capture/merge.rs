@@ -64,6 +64,12 @@ impl Walks {
     /// Appends the merged frames to `stack`, root first, and says what stands before them.
     pub fn merge(&mut self, stops: Stops, stack: &mut Vec<FrameId>) -> Root {
         let is_whole = stops.native == Stop::Root;
+        // The child of `posix_spawn` has its parent's thread state, but a stack of its own.
+        if is_whole
+            && !self.native.iter().any(|frame| matches!(frame.role, Role::Eval | Role::Interpreter))
+        {
+            self.runs.clear();
+        }
         let has_markers = self.runs.iter().any(|run| run.marker.is_some());
         let mut fits = if has_markers {
             self.place_by_address(is_whole)
@@ -241,10 +247,15 @@ mod tests {
     fn what_does_not_fit_is_marked() {
         let marked = Root::Incomplete(Stop::Merge);
         assert_eq!(merged("XES", &[(Some(9000), "a")], Stop::Root), (marked, "aSEX".into()));
-        assert_eq!(merged("XQS", &[(Some(150), "a")], Stop::Root).0, marked);
+        assert_eq!(merged("XQI", &[(Some(150), "a")], Stop::Root).0, marked);
         assert_eq!(merged("EQES", &[(Some(50), "a")], Stop::Root).0, marked);
         assert_eq!(merged("ES", &[], Stop::Root).0, marked);
         assert_eq!(merged("ES", &[(None, "b"), (None, "a")], Stop::Root).0, marked);
+    }
+
+    #[test]
+    fn a_whole_stack_that_never_enters_the_interpreter_has_no_python_frames() {
+        assert_eq!(merged("XS", &[(Some(9000), "a")], Stop::Root), (Root::Thread, "SX".into()));
     }
 
     #[test]

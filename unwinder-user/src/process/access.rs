@@ -1,12 +1,14 @@
 //! Opens files that a target names. The agent is privileged and the target is not trusted.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use rustix::fs::{MemfdFlags, Mode, OFlags, ResolveFlags, SealFlags};
+use rustix::fs::{AtFlags, MemfdFlags, Mode, OFlags, ResolveFlags, SealFlags, StatxFlags};
 use rustix::thread::{CapabilitySet, CapabilitySets, Gid, Uid};
 
 use super::{Pid, ProcessMemory, Region, executable_regions, live_thread, proc_path};
@@ -16,7 +18,7 @@ const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// A process's view of the file system and its credentials, which outlive it.
 pub struct Access {
-    root: OwnedFd,
+    root: Arc<OwnedFd>,
     working_folder: PathBuf,
     pub user: u32,
     group: u32,
@@ -27,18 +29,16 @@ pub struct Access {
 
 impl PartialEq for Access {
     fn eq(&self, other: &Self) -> bool {
-        let root =
-            |access: &Self| rustix::fs::fstat(&access.root).map(|root| (root.st_dev, root.st_ino));
         (self.own_pid, self.user, self.group) == (other.own_pid, other.user, other.group)
             && (&self.groups, &self.working_folder) == (&other.groups, &other.working_folder)
-            && root(self) == root(other)
+            && Arc::ptr_eq(&self.root, &other.root)
     }
 }
 
 impl Access {
     pub fn of(pid: Pid) -> io::Result<Self> {
         let thread = live_thread(pid);
-        let root = rustix::fs::open(proc_path(thread, "root"), HANDLE, Mode::empty())?;
+        let root = shared(rustix::fs::open(proc_path(thread, "root"), HANDLE, Mode::empty())?)?;
         let status = std::fs::read(proc_path(thread, "status"))?;
         let status = String::from_utf8_lossy(&status);
         let numbers = |key: &str| -> Vec<u32> {
@@ -104,6 +104,21 @@ impl Access {
         file.take(size).read_to_end(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
+}
+
+/// One descriptor for each root folder, however many processes have it.
+fn shared(root: OwnedFd) -> io::Result<Arc<OwnedFd>> {
+    static ROOTS: Mutex<BTreeMap<(u64, u64), Weak<OwnedFd>>> = Mutex::new(BTreeMap::new());
+    let found =
+        rustix::fs::statx(&root, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::MNT_ID)?;
+    let (key, mut roots) =
+        ((found.stx_mnt_id, found.stx_ino), ROOTS.lock().unwrap_or_else(PoisonError::into_inner));
+    Ok(roots.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+        let root = Arc::new(root);
+        roots.retain(|_, root| root.strong_count() > 0);
+        roots.insert(key, Arc::downgrade(&root));
+        root
+    }))
 }
 
 /// The kernel spells the paths of a process in a chroot from outside it.
