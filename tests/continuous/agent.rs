@@ -157,8 +157,7 @@ fn a_wait_that_spans_intervals_is_stored_whole_in_wall_mode() {
         .args(["--interval", "200ms", "--mode", "wall", "-r", "100", "--"])
         .arg(python)
         .args(["-c", code]);
-    let (status, log) = refusal(&mut agent);
-    assert_eq!(status, 0, "{log}");
+    command::output(&mut agent).unwrap();
     let folded = store.folded(&[]);
     let naps = folded.lines().filter(|line| line.contains("nap (") && line.contains("nanosleep"));
     let samples: u64 =

@@ -57,8 +57,7 @@ fn both_sides_of_a_deadlock_on_every_version() {
         let Some(workload) = deadlock(version) else { continue };
         let threads = dump(&workload);
         assert_deadlock(&threads, "sleeping");
-        // 3.10 leaves the link of a thread's first cframe uninitialised, which can look half made.
-        assert!(version == "3.10" || threads.iter().all(|it| it["complete"] == true), "{version}");
+        assert!(threads.iter().all(|it| it["complete"] == true), "{version}");
         assert!(threads[1]["wait"].as_str().unwrap().contains("futex"));
         let frames = list(&threads[1]["frames"]);
         let depth = |part| frames.iter().position(|it| it["name"].as_str().unwrap().contains(part));

@@ -161,3 +161,19 @@ fn each_sample_is_under_the_greenlet_that_runs() {
         ]);
     }
 }
+
+#[test]
+fn a_thread_has_the_name_that_python_gave_it_and_a_whole_stack() {
+    for version in VERSIONS {
+        let recorded = record(&python!(version), "named_thread.py");
+        recorded.assert_hot(0.98, |outline| {
+            outline.len() == 5
+                && outline[0].contains("_bootstrap")
+                && outline[3..] == ["work", "checksum"]
+        });
+        assert!(
+            recorded.hot().any(|stack| stack.thread.contains("hot pursuit of a long name")),
+            "{version}"
+        );
+    }
+}

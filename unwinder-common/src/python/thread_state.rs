@@ -24,6 +24,10 @@ pub struct ThreadMemo {
 }
 
 impl ThreadMemo {
+    pub fn new(state: u64, sole_interpreter: u64) -> Self {
+        Self { state, sole_interpreter, missed_at: 0 }
+    }
+
     /// After a search. While this stays the same, so does the code object at each address.
     /// Zero promises nothing.
     pub fn code_generation(&self, memory: &impl Memory, layout: &Layout, walk: &PythonWalk) -> u32 {

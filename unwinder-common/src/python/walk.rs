@@ -197,7 +197,10 @@ impl PythonWalk {
         cframe: u64,
     ) -> Result<u64, Fault> {
         self.structure.load(memory, cframe, u64::from(layout.cframe_previous) + 8)?;
-        (self.cframe, self.outer_cframe) = (cframe, self.structure.word(layout.cframe_previous));
+        // The last one lies in the thread state, and 3.10 leaves its link uninitialised.
+        let is_last = cframe.wrapping_sub(self.state) < 2 * u64::from(Layout::LARGEST_STRUCTURE);
+        self.cframe = cframe;
+        self.outer_cframe = if is_last { 0 } else { self.structure.word(layout.cframe_previous) };
         Ok(self.structure.word(layout.cframe_frame))
     }
 

@@ -65,9 +65,7 @@ impl Walks {
     pub fn merge(&mut self, stops: Stops, stack: &mut Vec<FrameId>) -> Root {
         let is_whole = stops.native == Stop::Root;
         // The child of `posix_spawn` has its parent's thread state, but a stack of its own.
-        if is_whole
-            && !self.native.iter().any(|frame| matches!(frame.role, Role::Eval | Role::Interpreter))
-        {
+        if is_whole && self.native.iter().all(|frame| frame.role == Role::CLibrary) {
             self.runs.clear();
         }
         let has_markers = self.runs.iter().any(|run| run.marker.is_some());
@@ -196,12 +194,17 @@ mod tests {
     use super::*;
 
     /// `native` is leaf first, a letter a frame, each 100 bytes high: `E` the eval loop, `I` other
-    /// code of the interpreter, `G` greenlet. Each letter of a run is a Python frame, leaf first.
+    /// code of the interpreter, `G` greenlet, `C` the C library. Each letter of a run is a Python frame, leaf first.
     fn merged(native: &str, runs: &[(Option<u64>, &str)], native_stop: Stop) -> (Root, String) {
         let id = |letter: char| FrameId(letter.into());
         let mut walks = Walks::default();
         for (index, letter) in native.chars().enumerate() {
-            let roles = [('E', Role::Eval), ('I', Role::Interpreter), ('G', Role::Greenlet)];
+            let roles = [
+                ('E', Role::Eval),
+                ('I', Role::Interpreter),
+                ('G', Role::Greenlet),
+                ('C', Role::CLibrary),
+            ];
             let role =
                 roles.iter().find(|(own, _)| *own == letter).map_or(Role::Other, |(_, role)| *role);
             walks.native.push(Native {
@@ -254,8 +257,8 @@ mod tests {
     }
 
     #[test]
-    fn a_whole_stack_that_never_enters_the_interpreter_has_no_python_frames() {
-        assert_eq!(merged("XS", &[(Some(9000), "a")], Stop::Root), (Root::Thread, "SX".into()));
+    fn a_whole_stack_inside_the_c_library_has_no_python_frames() {
+        assert_eq!(merged("CC", &[(Some(9000), "a")], Stop::Root), (Root::Thread, "CC".into()));
     }
 
     #[test]

@@ -21,6 +21,7 @@ mod target;
 mod targets;
 #[cfg(test)]
 mod tests;
+mod thread_names;
 mod waits;
 
 use std::collections::VecDeque;

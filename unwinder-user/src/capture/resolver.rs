@@ -123,11 +123,8 @@ impl Resolver {
             (header.image, header.tid, header.thread_name),
             || {
                 let name = header.thread_name.split(|byte| *byte == 0).next().unwrap_or_default();
-                self.recorder.thread(
-                    target.description(),
-                    header.tid,
-                    &String::from_utf8_lossy(name),
-                )
+                let name = target.thread_name(header.tid, &String::from_utf8_lossy(name));
+                self.recorder.thread(target.description(), header.tid, &name)
             },
         );
         let leaf = self.walks.python.first().filter(|_| header.state & state::HOLDS_GIL != 0);

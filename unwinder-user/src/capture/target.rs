@@ -12,6 +12,7 @@ use super::binary::{Binaries, Binary, Opened};
 use super::codes::Codes;
 use super::generated::Generated;
 use super::space::{Code, Space, SpaceIds};
+use super::thread_names::ThreadNames;
 use crate::cpython::Build;
 use crate::kernel::Tables;
 use crate::process::{self, Access, Pid, ProcessMemory, Region};
@@ -50,6 +51,7 @@ pub struct Target {
     /// A program's own copies of the objects of the interpreter that it embeds.
     copied_runtime: Runtime,
     name: Text,
+    thread_names: ThreadNames,
     /// Its parent's, or its earlier program's, until its own have been read.
     labels: BTreeMap<Text, Text>,
     description: Option<Arc<profile::Process>>,
@@ -76,6 +78,7 @@ impl Target {
             created_at: now,
             copied_runtime: Runtime::default(),
             name,
+            thread_names: ThreadNames::default(),
             labels: BTreeMap::new(),
             description: None,
             published: None,
@@ -188,6 +191,16 @@ impl Target {
     pub fn publish_again(&mut self, tables: &mut Tables) {
         self.published = None;
         self.publish(tables);
+    }
+
+    /// Python's name for a thread, unless the kernel has one that says more.
+    pub fn thread_name(&mut self, tid: Pid, kernels: &str) -> String {
+        const LONGEST_IN_KERNEL: usize = 15;
+        let is_inherited = kernels == &*self.name;
+        let may_be_known = tid != self.pid && (is_inherited || kernels.len() == LONGEST_IN_KERNEL);
+        let python = self.interpreter.as_ref().filter(|_| may_be_known);
+        let own = python.and_then(|python| self.thread_names.get(self.pid, tid, python));
+        own.filter(|own| is_inherited || own.starts_with(kernels)).unwrap_or(kernels).to_owned()
     }
 
     pub fn description(&mut self) -> &Arc<profile::Process> {

@@ -25,7 +25,7 @@ pub fn notes(gil: &Gil, profile: &Profile) -> Vec<(Text, Text)> {
     let time = profile.header.duration.as_secs_f64() * versions.len() as f64;
     let percent = |seconds: f64| format!("{:.1}%", 100.0 * seconds / time);
     let mut notes = vec![
-        ("GIL held", format!("{} of the time", percent(gil.held_seconds))),
+        ("GIL held", format!("{} of the time", percent(gil.held_seconds.min(time)))),
         (
             "GIL waited for",
             format!("{} of the time, summed over threads", percent(gil.awaited_seconds)),

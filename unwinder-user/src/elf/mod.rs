@@ -205,7 +205,9 @@ impl ElfFile {
 
     /// BOLT moves code, and may leave the original's debug link behind.
     pub fn is_bolted(&self) -> bool {
-        self.section(".note.bolt_info").is_some()
+        self.sections
+            .iter()
+            .any(|section| section.name.starts_with(".bolt.") || section.name == ".note.bolt_info")
     }
 }
 

@@ -102,7 +102,9 @@ impl ElfFile {
     fn symbol_table(&self) -> Option<(&Section, &Section)> {
         let of_kind =
             |kind| self.sections.iter().find(|section| section.kind == kind && section.size > 0);
-        let table = of_kind(elf::SHT_SYMTAB).or_else(|| of_kind(elf::SHT_DYNSYM))?;
+        // Stripping can leave a remnant of the full table.
+        let tables = [elf::SHT_DYNSYM, elf::SHT_SYMTAB].into_iter().filter_map(of_kind);
+        let table = tables.max_by_key(|table| table.size)?;
         Some((table, self.sections.get(table.link as usize)?))
     }
 

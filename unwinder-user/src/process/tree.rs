@@ -22,6 +22,11 @@ pub fn process_of(tid: Pid) -> Option<Pid> {
     Some(procfs::process::Process::new(tid as i32).ok()?.status().ok()?.tgid as Pid)
 }
 
+/// A thread's id in its own pid namespace.
+pub fn own_tid(tid: Pid) -> Option<Pid> {
+    Some(procfs::process::Process::new(tid as i32).ok()?.status().ok()?.nspid?.pop()? as Pid)
+}
+
 pub fn parent(pid: Pid) -> Option<Pid> {
     Some(procfs::process::Process::new(pid as i32).ok()?.stat().ok()?.ppid as Pid)
 }

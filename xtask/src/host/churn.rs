@@ -30,14 +30,18 @@ pub struct Args {
     /// At this default, each live process is sampled in each round
     #[arg(long, default_value_t = 997, value_name = "HZ")]
     rate: u32,
+    /// Run `agent`, which hands its profile to the store, and not `record`, which keeps it
+    #[arg(long)]
+    agent: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let binary = args.binary.path()?;
+    let how = (args.rate, args.agent);
     let _timing = meter::time_bpf_programs()?;
     println!("  live  set-up s  CPU s until all are sampled  memory MB  open files");
-    set_up(&binary, args.live / 10, args.rate)?;
-    let (mut crowd, recorder) = set_up(&binary, args.live, args.rate)?;
+    set_up(&binary, args.live / 10, how)?;
+    let (mut crowd, recorder) = set_up(&binary, args.live, how)?;
 
     println!("\n short  seconds  CPU s  resident MB  memory MB  open files");
     let (start, meter) = (Instant::now(), recorder.meter());
@@ -65,18 +69,20 @@ pub fn run(args: Args) -> Result<()> {
         100.0 * samples / (workload * f64::from(args.rate)),
         count("lost")?,
         100.0 * count("complete")? / samples,
-        stats["incomplete"]
+        stats.get("incomplete").map_or(String::new(), Value::to_string)
     );
-    println!("Finished in the agent: {:.1}%", 100.0 * count("finished_in_agent")? / samples);
+    if let Ok(cold) = count("finished_in_agent") {
+        println!("Finished in the agent: {:.1}%", 100.0 * cold / samples);
+    }
     println!("CPU: workload {workload:.1} s, agent {agent:.2} s, BPF programs {kernel:.2} s");
     Ok(())
 }
 
 /// Starts to record processes that are already running, and prints what that costs.
-fn set_up(binary: &Path, live: u32, rate: u32) -> Result<(Crowd, Recorder)> {
+fn set_up(binary: &Path, live: u32, how: (u32, bool)) -> Result<(Crowd, Recorder)> {
     let mut crowd = Crowd::start(live)?;
     let start = Instant::now();
-    let recorder = Recorder::start(binary, &crowd, rate)?;
+    let recorder = Recorder::start(binary, &crowd, how)?;
     let seconds = start.elapsed().as_secs_f64();
     // A process is looked at when it is first sampled, so that is a part of the set-up.
     crowd.round(0)?;
@@ -101,17 +107,25 @@ struct Recorder {
 
 impl Recorder {
     /// Returns once it samples.
-    fn start(binary: &Path, crowd: &Crowd, rate: u32) -> Result<Self> {
+    fn start(binary: &Path, crowd: &Crowd, (rate, is_agent): (u32, bool)) -> Result<Self> {
         let (folder, workload_seconds_before) = (tempfile::tempdir()?, crowd.cpu_seconds()?);
         let mut record = Command::new(binary);
-        record.args(["record", "-o", "out.folded", "--stats", "stats.json", "--rate"]);
+        let words = match is_agent {
+            true => "agent --store store --log-format json --rate",
+            false => "record -o out.folded --stats stats.json --rate",
+        };
+        // Without its environment, the agent exports nowhere.
+        record.env_clear().args(words.split(' '));
         record.arg(rate.to_string()).arg("--cgroup").arg(&crowd.cgroup.folder);
         let mut child = record.current_dir(&folder).stderr(Stdio::piped()).spawn()?;
         let messages = BufReader::new(child.stderr.take().context("no messages")?);
         let mut recorder = Self { child, messages, folder, workload_seconds_before };
         let mut first = String::new();
         recorder.messages.read_line(&mut first)?;
-        ensure!(first.starts_with("Recording"), "the profiler did not start: {first}");
+        ensure!(
+            first.starts_with("Recording") || first.contains("sampling"),
+            "the profiler did not start: {first}"
+        );
         Ok(recorder)
     }
 
@@ -125,7 +139,9 @@ impl Recorder {
         unsafe { libc::kill(self.child.id() as i32, libc::SIGINT) };
         let messages = std::io::read_to_string(&mut self.messages)?;
         ensure!(self.child.wait()?.success(), "the profiler failed: {messages}");
-        Ok(serde_json::from_slice(&fs::read(self.folder.path().join("stats.json"))?)?)
+        // The agent's last line has the counts.
+        let stats = fs::read_to_string(self.folder.path().join("stats.json"));
+        Ok(stats.as_deref().unwrap_or(messages.lines().last().unwrap_or_default()).parse()?)
     }
 }
 

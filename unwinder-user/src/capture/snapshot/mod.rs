@@ -167,3 +167,15 @@ fn open(pid: Pid) -> Result<(Target, Vec<Region>), Error> {
     target.generated.read_more(pid, &target.memory, u64::MAX / 2);
     Ok((target, regions))
 }
+
+/// The names that `threading` knows, by the tid that the process itself sees.
+pub(super) fn thread_names(
+    pid: Pid,
+    python: &super::target::Interpreter,
+) -> rustc_hash::FxHashMap<Pid, String> {
+    let runtime = Runtime::read(pid, python);
+    let objects = &runtime.objects;
+    runtime.names_by(|_, thread| {
+        objects.integer(objects.attribute(thread, "_native_id")?)?.try_into().ok()
+    })
+}

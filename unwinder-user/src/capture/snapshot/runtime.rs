@@ -1,5 +1,7 @@
 //! What the interpreters know of their threads: states, names and the GIL.
 
+use std::hash::Hash;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use unwinder_common::python::ThreadMemo;
 
@@ -58,12 +60,10 @@ impl Runtime {
 
     /// Spares the walk a search of the whole list for each thread. The walk checks it.
     pub fn hint(&self, thread_pointer: u64) -> ThreadMemo {
-        let mut memo = [ThreadMemo::default()];
-        let states = self.states.get(&thread_pointer).map(Vec::as_slice);
-        if let (Some(&[state]), &[interpreter]) = (states, &self.interpreters[..]) {
-            bytemuck::cast_slice_mut(&mut memo)[..2].copy_from_slice(&[state, interpreter]);
+        match (self.states.get(&thread_pointer).map(Vec::as_slice), &self.interpreters[..]) {
+            (Some(&[state]), &[interpreter]) => ThreadMemo::new(state, interpreter),
+            _ => ThreadMemo::default(),
         }
-        memo[0]
     }
 
     /// `futex` is the address on which the thread sleeps.
@@ -94,13 +94,21 @@ impl Runtime {
 
     /// The names that `threading` knows, by thread pointer.
     pub fn names(&self) -> FxHashMap<u64, String> {
+        self.names_by(|ident, _| self.objects.integer(ident))
+    }
+
+    /// `key` gets a thread's ident and its `Thread` object.
+    pub fn names_by<K: Hash + Eq>(
+        &self,
+        key: impl Fn(u64, u64) -> Option<K>,
+    ) -> FxHashMap<K, String> {
         let objects = &self.objects;
         let active = |interpreter: &u64| {
             let modules = objects.items(objects.field(*interpreter, "interpreter_modules")?)?;
             objects.items(objects.attribute(objects.find(&modules, "threading")?, "_active")?)
         };
         let named = |(ident, thread)| {
-            Some((objects.integer(ident)?, objects.string(objects.attribute(thread, "_name")?)?))
+            Some((key(ident, thread)?, objects.string(objects.attribute(thread, "_name")?)?))
         };
         // The main interpreter comes last, so its names win.
         let threads = self.interpreters.iter().filter_map(active).flatten();

@@ -114,8 +114,7 @@ fn interpreter(binary: &Binary, target: &Target, regions: &[Region]) -> Surveyed
         path: binary.module.path.clone(),
         version: build.and_then(|build| build.version),
         is_supported: target.interpreter.is_some(),
-        // Stripping removes its note, but not the sections that it adds.
-        is_bolted: elf.is_bolted() || elf.sections.iter().any(|it| it.name.starts_with(".bolt.")),
+        is_bolted: elf.is_bolted(),
         has_frame_pointers: has_frame_pointers(binary),
         has_jit: constants
             .unwrap_or_default()

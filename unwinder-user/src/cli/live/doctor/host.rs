@@ -1,6 +1,5 @@
 //! The settings of this host that decide what can be recorded.
 
-use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 
 use rustix::thread::CapabilitySet as Can;
@@ -23,21 +22,12 @@ pub struct Host {
     paranoia: Option<i32>,
     lockdown: Option<String>,
     ptrace_scope: Option<u8>,
-    sees_kernel_addresses: bool,
     cgroups: Option<PathBuf>,
     perf: Result<Perf, String>,
 }
 
 fn setting<T: std::str::FromStr>(name: &str) -> Option<T> {
     std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
-}
-
-fn sees_kernel_addresses() -> bool {
-    let Ok(file) = std::fs::File::open("/proc/kallsyms") else { return false };
-    // The first symbols can be per-CPU ones, whose addresses start at zero.
-    let mut lines = BufReader::new(file).lines().map_while(Result::ok);
-    let function = lines.find(|line| line.contains(" T "));
-    function.is_some_and(|line| !line.trim_start_matches('0').starts_with(' '))
 }
 
 impl Host {
@@ -54,7 +44,6 @@ impl Host {
             paranoia: setting("perf_event_paranoid"),
             lockdown: text("/sys/kernel/security/lockdown").and_then(chosen),
             ptrace_scope: setting("yama/ptrace_scope"),
-            sees_kernel_addresses: sees_kernel_addresses(),
             cgroups: cgroup::mount_point(),
             perf: Perf::find().map_err(|error| error.to_string()),
         }
@@ -69,7 +58,6 @@ impl Host {
             Self::perf_events,
             Self::rate,
             Self::lockdown,
-            Self::kernel_names,
             Self::cgroups,
             Self::perf,
         ];
@@ -167,17 +155,6 @@ impl Host {
         }
     }
 
-    fn kernel_names(&self) -> Finding {
-        match self.sees_kernel_addresses {
-            true => Finding::ok("kernel names", "/proc/kallsyms has addresses"),
-            false => Finding::warn(
-                "kernel names",
-                "/proc/kallsyms hides its addresses, so kernel frames will be [unknown]",
-                format!("{WITH_RIGHTS} CAP_SYSLOG; kernel.kptr_restrict must be 0 or 1"),
-            ),
-        }
-    }
-
     fn cgroups(&self) -> Finding {
         match &self.cgroups {
             Some(mount) => Finding::ok("cgroup v2", format!("mounted at {}", mount.display())),
@@ -217,7 +194,6 @@ mod tests {
             paranoia: Some(2),
             lockdown: Some("integrity".into()),
             ptrace_scope: Some(1),
-            sees_kernel_addresses: true,
             cgroups: Some("/sys/fs/cgroup".into()),
             perf: Ok(Perf { version: "6.12".into() }),
         };
@@ -239,7 +215,6 @@ mod tests {
         assert_eq!(faults(|it| (it.paranoia, it.held) = (Some(4), Can::all())), []);
         assert_eq!(faults(|it| it.highest_rate = Some(250)), [("rate", Warn)]);
         assert_eq!(faults(|it| it.lockdown = Some("confidentiality".into())), [("lockdown", Fail)]);
-        assert_eq!(faults(|it| it.sees_kernel_addresses = false), [("kernel names", Warn)]);
         assert_eq!(faults(|it| it.cgroups = None), [("cgroup v2", Warn)]);
         assert_eq!(faults(|it| it.perf = Ok(Perf { version: "6.5".into() })), [("perf", Warn)]);
     }
