@@ -181,3 +181,18 @@ fn an_overrun_ring_buffer_costs_counted_samples_and_no_wrong_stack() {
         whole => whole == ["<module>", "run", "main", "sort_rows", "compare", "checksum"],
     });
 }
+
+#[test]
+fn threads_that_are_just_starting_have_whole_stacks() {
+    let program =
+        "import threading\nfor _ in range(8000): t = threading.Thread(); t.start(); t.join()";
+    let recorded = Session::new()
+        .launch(&[python!("3.14").words(), vec!["-c".into(), program.into()]].concat());
+    assert!(
+        recorded
+            .stacks
+            .iter()
+            .any(|stack| stack.frames.iter().any(|frame| frame.starts_with("ret_from_fork")))
+    );
+    recorded.assert_complete(0.995);
+}

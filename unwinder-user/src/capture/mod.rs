@@ -42,7 +42,9 @@ use crate::process::{Pid, tree};
 use crate::profile::{Header, Mode, Profile};
 
 /// The agent sleeps no longer than this, so that processes are read while they still run.
-const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+const LONGEST_SLEEP: Duration = Duration::from_millis(500);
+/// Nor than this while there are waits, as it reads a stack only while its thread still waits.
+const LOOK_PERIOD: Duration = Duration::from_millis(200);
 const ALERT_PERIOD: u64 = 500_000_000;
 const CHORE_PERIOD: u64 = 1_000_000_000;
 
@@ -200,8 +202,8 @@ impl Capture {
         let side_bands = self.cpus.side_bands().filter(|_| is_alert);
         let all = others.iter().copied().chain([self.records.as_fd()]).chain(side_bands);
         let mut waits: Vec<_> = all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        let timeout =
-            Timespec { tv_sec: 0, tv_nsec: timeout.min(LONGEST_SLEEP).subsec_nanos().into() };
+        let longest = if self.mode.has_waits() { LOOK_PERIOD } else { LONGEST_SLEEP };
+        let timeout = Timespec { tv_sec: 0, tv_nsec: timeout.min(longest).subsec_nanos().into() };
         match rustix::event::poll(&mut waits, Some(&timeout)) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(Error::Wait(error.into())),
@@ -221,7 +223,7 @@ impl Capture {
 
     fn look_for_sleepers(&mut self) -> Result<(), Error> {
         if self.mode.has_waits() && kernel::now() >= self.next_look {
-            self.next_look = kernel::now() + LONGEST_SLEEP.as_nanos() as u64 / 2;
+            self.next_look = kernel::now() + LOOK_PERIOD.as_nanos() as u64 / 2;
             self.programs.look_for_sleepers()?;
             self.drain();
         }

@@ -99,7 +99,7 @@ impl Resolver {
             sample.python_stop == Stop::Root && sample.python.first().is_some_and(is_wild);
         let python_stop = if is_wild { Stop::PythonUnreadable } else { sample.python_stop };
         let stops = Stops {
-            native: sample.native_stop,
+            native: if self.is_new_thread(sample) { Stop::Root } else { sample.native_stop },
             python: target.interpreter.as_ref().map(|_| python_stop),
         };
         self.stack.clear();
@@ -136,6 +136,18 @@ impl Resolver {
             state: header.state,
             holder,
         }
+    }
+
+    /// A thread that has not yet left the kernel stands in `clone`, on a stack that is empty.
+    fn is_new_thread(&mut self, sample: &Walked) -> bool {
+        let is_stuck = sample.native.len() == 1 && sample.native_stop == Stop::BadReturnAddress;
+        let root = sample
+            .kernel
+            .last()
+            .filter(|_| is_stuck)
+            .map(|root| self.recorder.kernel(root.wrapping_sub(1)));
+        root.and_then(|root| self.recorder.name_of(root))
+            .is_some_and(|name| name.starts_with("ret_from_fork"))
     }
 
     fn resolve_native(&mut self, target: &mut Target, frames: &[NativeFrame], time: u64) {

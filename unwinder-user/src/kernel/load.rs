@@ -49,7 +49,7 @@ pub fn load(plan: &Plan) -> Result<Kernel, Error> {
         Scope::Listed => Capacity { processes: 16_384, rule_parts: 2048 },
         Scope::Cgroup(_) | Scope::Host => Capacity { processes: 32_768, rule_parts: 6144 },
     };
-    // Room for a quarter of a second of 1 KiB samples from each CPU.
+    // Room for a quarter of a second of 1 KiB samples from each CPU. A quarter full wakes the agent.
     let ring_bytes = (u64::from(cpu_count) * u64::from(plan.rate) * 256)
         .clamp(4 << 20, 32 << 20)
         .next_power_of_two();

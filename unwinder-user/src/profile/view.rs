@@ -69,6 +69,7 @@ impl Profile {
             options,
             roles: self.frames.iter().map(Role::of).collect(),
             shown: vec![None; self.frames.len()],
+            last_call: vec![None; self.frames.len()],
             builder: ProfileBuilder::default(),
         };
         let by_owner = options.by_process || options.by_thread;
@@ -100,6 +101,8 @@ struct Viewer<'a> {
     roles: Vec<Role>,
     /// The view's frame for each of the source's.
     shown: Vec<Option<FrameId>>,
+    /// For each of the source's frames, its last callers and the stack that they made with it.
+    last_call: Vec<Option<(StackId, StackId)>>,
     builder: ProfileBuilder,
 }
 
@@ -119,11 +122,17 @@ impl Viewer<'_> {
     }
 
     fn push_shown(&mut self, callers: StackId, id: FrameId) -> StackId {
+        if let Some((_, stack)) = self.last_call[id.0 as usize].filter(|(last, _)| *last == callers)
+        {
+            return stack;
+        }
         let frame = self.source.frame(id);
         let shown = *self.shown[id.0 as usize].get_or_insert_with(|| {
             self.builder.frame(if self.options.lines { frame.clone() } else { frame.function() })
         });
-        self.builder.stacks.push(callers, shown)
+        let stack = self.builder.stacks.push(callers, shown);
+        self.last_call[id.0 as usize] = Some((callers, stack));
+        stack
     }
 
     fn root(&mut self, thread: ThreadId) -> StackId {

@@ -25,6 +25,9 @@ pub struct Args {
     /// [default: all]
     #[arg(long, value_enum, value_delimiter = ',')]
     tools: Vec<Tool>,
+    /// For the tools that need no particular version
+    #[arg(long, default_value = "3.13", value_name = "VERSION")]
+    python: String,
     #[arg(long, default_value_t = 3)]
     rounds: u32,
     /// The length of each recording
@@ -51,7 +54,7 @@ pub fn main(args: Args) -> Result<()> {
         {
             for &tool in tools {
                 let trial = Trial { workload, rate, tool };
-                match trial.run(&unwinder, Duration::from_secs(args.seconds)) {
+                match trial.run(&unwinder, &args.python, Duration::from_secs(args.seconds)) {
                     Ok(figures) => results.entry(trial).or_default().push(figures),
                     Err(error) => {
                         eprintln!("{} on {} failed: {error:#}", tool.name(), workload.name())

@@ -33,6 +33,8 @@ pub enum Workload {
     Trampolines,
     /// A process with a very large library
     Torch,
+    /// Two threads that wake each other as fast as they can
+    PingPong,
     Idle,
 }
 
@@ -89,6 +91,11 @@ impl Target {
 
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    pub fn signal(&self, signal: i32) {
+        // SAFETY: the child has not been waited for, so the pid is still its own.
+        unsafe { libc::kill(self.pid() as i32, signal) };
     }
 
     pub fn rounds(&self) -> Result<f64> {

@@ -5,12 +5,14 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use unwinder_testkit::command::{on_path, output};
-use unwinder_testkit::pythons;
+use unwinder_testkit::command::on_path;
+use unwinder_testkit::{packages, pythons};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Tool {
     Unwinder,
+    /// With --mode wall
+    UnwinderWall,
     /// unwinder watching another, idle process: the same timer, and a program that returns at once
     EmptyProgram,
     PySpyNative,
@@ -36,19 +38,19 @@ impl Tool {
     }
 
     /// The interpreter that the target needs, and its options.
-    pub fn needs(self) -> (&'static str, &'static [&'static str]) {
+    pub fn needs(self, usual: &str) -> (&str, &'static [&'static str]) {
         match self {
             Self::PerfFp => ("3.13", &["-X", "perf"]),
             Self::PerfDwarf => ("3.13", &["-X", "perf_jit"]),
             Self::Tachyon => ("3.15", &[]),
-            _ => ("3.13", &[]),
+            _ => (usual, &[]),
         }
     }
 
     /// What it prints when it has begun to sample.
     pub fn ready_line(self) -> Option<&'static str> {
         match self {
-            Self::Unwinder | Self::EmptyProgram => Some("Recording"),
+            Self::Unwinder | Self::UnwinderWall | Self::EmptyProgram => Some("Recording"),
             Self::PySpyNative | Self::PySpy => Some("Sampling process"),
             _ => None,
         }
@@ -58,19 +60,23 @@ impl Tool {
     pub fn command(self, unwinder: &Path, pid: u32, rate: u32) -> Result<Command> {
         let from_pypi = |program: &str| -> Result<_> {
             Ok(pythons::get("3.13")?
-                .with_packages("peers", &["py-spy", "austin-dist"])?
+                .with_packages("peers", &["py-spy"])?
                 .executable
                 .with_file_name(program))
         };
         let (program, arguments) = match self {
-            Self::Unwinder | Self::EmptyProgram => {
+            Self::Unwinder | Self::UnwinderWall | Self::EmptyProgram => {
                 (unwinder.into(), format!("record -r {rate} -f folded -o out --stats stats"))
             }
             Self::PySpyNative => {
                 (from_pypi("py-spy")?, format!("record --native -r {rate} -f raw -o out"))
             }
             Self::PySpy => (from_pypi("py-spy")?, format!("record -r {rate} -f raw -o out")),
-            Self::Austin => (from_pypi("austin")?, format!("--cpu -i {} -o out", 1_000_000 / rate)),
+            // The build of Austin 4 on PyPI needs a newer C library than Debian 12 has.
+            Self::Austin => (
+                packages::conda("tools/austin", &["austin=3.7"])?.join("bin/austin"),
+                format!("--sleepless -i {} -o out", 1_000_000 / rate),
+            ),
             Self::PerfFp => (
                 on_path("perf")?,
                 format!("record -N -e cpu-clock -F {rate} --call-graph fp -o data"),
@@ -89,6 +95,7 @@ impl Tool {
             .args(arguments.split(' '))
             .args((self != Self::Tachyon).then_some("-p"))
             .arg(pid.to_string());
+        command.args((self == Self::UnwinderWall).then_some("--mode=wall"));
         Ok(command)
     }
 
@@ -111,7 +118,7 @@ impl Tool {
             )
         };
         let samples = match self {
-            Self::Unwinder | Self::EmptyProgram => {
+            Self::Unwinder | Self::UnwinderWall | Self::EmptyProgram => {
                 let stats: serde_json::Value =
                     serde_json::from_slice(&fs::read(folder.join("stats"))?)?;
                 return Ok(Counts {
@@ -122,15 +129,7 @@ impl Tool {
             Self::PerfFp | Self::PerfDwarf => {
                 out()?.split("\n\n").filter(|sample| !sample.trim().is_empty()).count() as f64
             }
-            Self::Austin => {
-                let reader = pythons::get("3.13")?.with_packages("mojo", &["austin-python"])?;
-                let mut convert = Command::new(reader.executable.with_file_name("mojo2austin"));
-                output(convert.args(["out", "text"]).current_dir(folder))?;
-                fs::read_to_string(folder.join("text"))?
-                    .lines()
-                    .filter(|line| line.starts_with('P'))
-                    .count() as f64
-            }
+            Self::Austin => out()?.lines().filter(|line| line.starts_with('P')).count() as f64,
             _ => {
                 out()?.lines().filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
             }

@@ -14,7 +14,7 @@ use crate::meter::Meter;
 
 /// The profiler's start-up is over by then.
 const SETTLING: Duration = Duration::from_millis(1500);
-const BASELINE: Duration = Duration::from_secs(1);
+const BASELINE: Duration = Duration::from_millis(750);
 
 pub const FIGURES: [&str; 10] = [
     "steady µs/sample",
@@ -61,12 +61,21 @@ impl Reading {
 }
 
 impl Trial {
-    pub fn run(self, unwinder: &Path, length: Duration) -> Result<Figures> {
+    pub fn run(self, unwinder: &Path, python: &str, length: Duration) -> Result<Figures> {
         let folder = tempfile::tempdir()?;
-        let (version, options) = self.tool.needs();
-        // What a tool needs the target to be started with is a part of its slowdown.
-        let baseline = speed(&Target::start(self.workload, version, &[], folder.path())?)?;
+        let (version, options) = self.tool.needs(python);
         let target = Target::start(self.workload, version, options, folder.path())?;
+        // What a tool needs the target to be started with is a part of its slowdown.
+        let unwatched = || match options {
+            [] => speed(&target),
+            _ => {
+                target.signal(libc::SIGSTOP);
+                let plain = speed(&Target::start(self.workload, version, &[], folder.path())?);
+                target.signal(libc::SIGCONT);
+                plain
+            }
+        };
+        let before = unwatched()?;
         let decoy = (self.tool == Tool::EmptyProgram)
             .then(|| Target::start(Workload::Idle, version, &[], folder.path()))
             .transpose()?;
@@ -113,6 +122,7 @@ impl Trial {
             .tool
             .counts(folder.path())
             .map_err(|error| error.context(said.join().unwrap_or_default()))?;
+        let baseline = (before + unwatched()?) / 2.0;
         let window = (last.time - first.time).as_secs_f64();
         let per_sample = |seconds: f64, share: f64| {
             (counts.samples > 0.0).then(|| seconds * 1e6 / (counts.samples * share))

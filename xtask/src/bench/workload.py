@@ -2,6 +2,7 @@
 
 import json
 import mmap
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -63,6 +64,18 @@ def requests() -> Work:
     return lambda: client.get("/")
 
 
+def ping_pong() -> Work:
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    (from_near, to_far), (from_far, to_near) = os.pipe(), os.pipe()
+
+    def answer() -> None:
+        while os.read(from_near, 1):
+            os.write(to_near, b".")
+
+    threading.Thread(target=answer, daemon=True).start()
+    return lambda: (os.write(to_far, b"."), os.read(from_far, 1))
+
+
 sys.setrecursionlimit(5000)
 name = sys.argv[1]
 if name == "threads-200":
@@ -76,5 +89,5 @@ elif name == "callbacks-150":
 elif name == "native-30":
     under(24, "next(map({}, [0]))", crunch)
 else:
-    makers = {"numpy": numeric, "torch": tensors, "flask": requests}
+    makers = {"numpy": numeric, "torch": tensors, "flask": requests, "ping-pong": ping_pong}
     with_frames(900 if name == "frames-900" else 30, makers.get(name, lambda: crunch)())

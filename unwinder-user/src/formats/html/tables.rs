@@ -56,8 +56,13 @@ impl Tables {
         column(&mut (0..samples.len()).map(|at| if at == 0 { microseconds(0) } else { delay(at) }));
         column(&mut samples.iter().map(|sample| sample.thread.0 as usize));
         column(&mut samples.iter().map(|sample| sample.count as usize));
-        for &view in View::value_variants() {
-            let tree = Tree::new(&profile.view(&options(view)), &mut names);
+        let views: Vec<_> = std::thread::scope(|scope| {
+            let make = |&view| scope.spawn(move || profile.view(&options(view)));
+            let makers: Vec<_> = View::value_variants().iter().map(make).collect();
+            makers.into_iter().map(|maker| maker.join().expect("a view does not panic")).collect()
+        });
+        for view in views {
+            let tree = Tree::new(&view, &mut names);
             column(&mut tree.nodes.iter().map(|&(distance, _)| distance as usize));
             column(&mut tree.nodes.iter().map(|&(_, frame)| frame.0 as usize));
             column(&mut tree.leaves.iter().map(|&node| node as usize));
