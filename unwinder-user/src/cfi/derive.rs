@@ -47,7 +47,10 @@ pub fn derive(code: &[u8], address: u64, start: Start, entry: u64) -> Vec<Row> {
     while let Some(at) = sweep.next_unknown(next, start == Start::Function && next == address) {
         let as_function = (Rc::new(Machine::on_entry(at == entry)), at);
         let is_called = sweep.called.contains(&at);
-        let is_certain = at == entry || is_called || (start == Start::Function && at == address);
+        // A function that never returns has no way out to prove it.
+        let is_prologue = at.is_multiple_of(16) && sweep.decode(at).is_some_and(saves_register);
+        let is_certain =
+            at == entry || is_called || is_prologue || (start == Start::Function && at == address);
         // Code that no branch reaches is another function, or a case of the last jump table.
         let guesses = match start {
             _ if is_called => [Some(as_function), None],
@@ -75,6 +78,12 @@ pub fn derive(code: &[u8], address: u64, start: Start, entry: u64) -> Vec<Row> {
         }
     }
     rows
+}
+
+fn saves_register(instruction: Instruction) -> bool {
+    use iced_x86::Register::{R12, R13, R14, R15, RBP, RBX};
+    instruction.mnemonic() == Mnemonic::Push
+        && [RBX, RBP, R12, R13, R14, R15].contains(&instruction.op0_register())
 }
 
 fn called(code: &[u8], address: u64) -> BTreeSet<u64> {
@@ -288,6 +297,15 @@ mod tests {
         assert_eq!(
             cfas(&code, Start::Function),
             [8, 16, 8, 16, 8].map(|offset| Some((RSP, offset)))
+        );
+    }
+
+    #[test]
+    fn a_function_that_never_returns_is_known_by_its_prologue() {
+        // push r13; call rbx
+        assert_eq!(
+            cfas(&[&[0x41, 0x55], &[0xff, 0xd3]], Start::Unknown),
+            [Some((RSP, 8)), Some((RSP, 16))]
         );
     }
 
