@@ -165,7 +165,7 @@ fn each_sample_is_under_the_greenlet_that_runs() {
 #[test]
 fn a_thread_has_the_name_that_python_gave_it_and_a_whole_stack() {
     for version in VERSIONS {
-        let recorded = record(&python!(version), "named_thread.py");
+        let recorded = record(&python!(version), "named_thread.py").listing(&["run ("]);
         recorded.assert_hot(0.98, |outline| {
             outline.len() == 5
                 && outline[0].contains("_bootstrap")

@@ -155,8 +155,8 @@ fn a_cython_module() {
     );
     let module = built("cython", "real/compiled.pyx", &script).unwrap();
     let recorded = session(&[&module]).launch(&workload(&python, "real/cython_callback.py"));
-    let recorded = recorded.listing(&["__pyx_pw_8compiled_1each"]);
-    assert_true(&recorded, "<module> run work __pyx_pw_8compiled_1each visit checksum");
+    let recorded = recorded.listing(&["each"]);
+    assert_true(&recorded, "<module> run work each visit checksum");
 }
 
 #[test]
