@@ -59,11 +59,10 @@ pub fn derive(code: &[u8], address: u64, start: Start, entry: u64) -> Vec<Row> {
         };
         next = at.saturating_add(1);
         for (machine, function) in guesses.into_iter().flatten() {
-            let Some(found) =
-                sweep.follow(at, machine).filter(|found| is_certain || found.is_proven)
-            else {
-                continue;
-            };
+            let found = sweep
+                .follow(at, machine.clone(), false)
+                .or_else(|| sweep.follow(at, machine, true));
+            let Some(found) = found.filter(|found| is_certain || found.is_proven) else { continue };
             let function = if start == Start::Function { address } else { function };
             switch = found.switch.map(|machine| (machine, function)).or(switch);
             for (at, (end, machine)) in found.reached {
@@ -155,7 +154,8 @@ impl Sweep<'_> {
     }
 
     /// Follows every branch from `start`. `None` if a way out contradicts `machine`.
-    fn follow(&mut self, start: u64, machine: Rc<Machine>) -> Option<Found> {
+    /// With `ends_at_padding`, a call that padding follows is taken not to return.
+    fn follow(&mut self, start: u64, machine: Rc<Machine>, ends_at_padding: bool) -> Option<Found> {
         let mut found = Found::default();
         found.reached.insert(start, (start, machine));
         let mut pending = BTreeSet::from([start]);
@@ -178,6 +178,14 @@ impl Sweep<'_> {
                 }
                 FlowControl::Exception | FlowControl::Interrupt => continue,
                 _ if instruction.mnemonic() == Mnemonic::Hlt => continue,
+                FlowControl::Call
+                    if ends_at_padding
+                        && self
+                            .decode(next)
+                            .is_some_and(|after| after.mnemonic() == Mnemonic::Nop) =>
+                {
+                    continue;
+                }
                 FlowControl::UnconditionalBranch => [Some(target), None],
                 FlowControl::ConditionalBranch => [Some(target), Some(next)],
                 _ => [Some(next), None],
@@ -306,6 +314,16 @@ mod tests {
         assert_eq!(
             cfas(&[&[0x41, 0x55], &[0xff, 0xd3]], Start::Unknown),
             [Some((RSP, 8)), Some((RSP, 16))]
+        );
+    }
+
+    #[test]
+    fn padding_after_a_call_ends_a_function_that_would_else_contradict_itself() {
+        // push rbx; call far away; nop; and another function: ret
+        let code: [&[u8]; 4] = [&[0x53], &[0xe8, 0, 0, 1, 0], &[0x90], &[0xc3]];
+        assert_eq!(
+            cfas(&code, Start::Unknown),
+            [Some((RSP, 8)), Some((RSP, 16)), None, Some((RSP, 8))]
         );
     }
 
