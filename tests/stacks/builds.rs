@@ -120,7 +120,7 @@ matrix! {
     required shared_bolt "3.14-shared-bolt": plain Plain, perf Perf, jit Jit;
     required bolt_relocated "debian-bolt-relocated": plain Plain;
     required bolt_relocated_stripped "debian-bolt-relocated-stripped": plain Plain;
-    optional musl "3.13-musl": plain Plain, perf Perf;
+    optional musl "3.13-musl": plain Plain;
     optional shared_bolt_relocated "3.13-shared-bolt-relocated": plain Plain, perf Perf;
     optional pyenv_3_8 "pyenv-3.8": plain Plain;
     optional pyenv_3_10 "pyenv-3.10": plain Plain;

@@ -221,5 +221,10 @@ fn a_go_program() {
     let go = require!(packages::conda("go", &["go-nocgo"])).join("bin/go");
     let settings = "GOCACHE=$PWD/cache GOTOOLCHAIN=local CGO_ENABLED=0";
     let recorded = record_native("hashing.go", &format!("{settings} '{}' build", go.display()));
-    assert_true(&recorded, "runtime.goexit.abi0 * main.work main.digest *");
+    // The thread also runs Go's scheduler and allocator, on a stack of their own.
+    let is_runtime = |outline: &[&str]| outline.iter().all(|frame| frame.starts_with("runtime."));
+    let work = ["runtime.goexit.abi0", "*", "main.work", "main.digest", "*"];
+    recorded.assert_complete(0.99);
+    recorded.assert_hot(0.99, |outline| fits(outline, &work) || is_runtime(outline));
+    recorded.assert_hot(0.9, |outline| fits(outline, &work));
 }

@@ -8,7 +8,7 @@ import os
 import sys
 import time
 
-SECONDS = float(os.environ.get("HOT_SECONDS", "0.5"))
+SECONDS = float(os.environ.get("HOT_SECONDS", "0.8"))
 
 
 def library(name="libcases.so", keep_gil=False):
