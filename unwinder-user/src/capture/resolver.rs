@@ -127,6 +127,9 @@ impl Resolver {
                 self.recorder.thread(target.description(), header.tid, &name)
             },
         );
+        if target.thread_names.may_yet_learn(header.tid) {
+            self.caches.threads.remove(&(header.image, header.tid, header.thread_name));
+        }
         let leaf = self.walks.python.first().filter(|_| header.state & state::HOLDS_GIL != 0);
         let holder = leaf.and_then(|leaf| self.recorder.name_of(*leaf));
         Spot {

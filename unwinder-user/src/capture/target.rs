@@ -51,7 +51,7 @@ pub struct Target {
     /// A program's own copies of the objects of the interpreter that it embeds.
     copied_runtime: Runtime,
     name: Text,
-    thread_names: ThreadNames,
+    pub thread_names: ThreadNames,
     /// Its parent's, or its earlier program's, until its own have been read.
     labels: BTreeMap<Text, Text>,
     description: Option<Arc<profile::Process>>,
