@@ -44,7 +44,7 @@ use crate::profile::{Header, Mode, Profile};
 /// The agent sleeps no longer than this, so that processes are read while they still run.
 const LONGEST_SLEEP: Duration = Duration::from_millis(500);
 /// Nor than this while there are waits, as it reads a stack only while its thread still waits.
-const LOOK_PERIOD: Duration = Duration::from_millis(200);
+const LOOK_PERIOD: Duration = Duration::from_millis(40);
 const ALERT_PERIOD: u64 = 500_000_000;
 const CHORE_PERIOD: u64 = 1_000_000_000;
 
