@@ -8,6 +8,7 @@ mod launch;
 mod live;
 mod record;
 mod recording;
+mod sampling;
 mod signals;
 mod target;
 

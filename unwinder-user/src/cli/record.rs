@@ -13,10 +13,10 @@ use super::files::{OutputArgs, OutputFile};
 use super::gil;
 use super::launch::Caller;
 use super::recording::{End, Recording};
-use super::target::{TargetArgs, parse_duration, parse_mode, parse_rate};
+use super::sampling::SamplingArgs;
+use super::target::TargetArgs;
 use crate::capture::{Options, Stats, Unwind};
 use crate::formats::spelling::{self, thousands};
-use crate::profile::Mode;
 
 /// The status of a profiler that failed, where 1 could be its command's.
 const PROFILER_FAILED: u8 = 125;
@@ -32,15 +32,8 @@ const NOTABLE_SHARE: f64 = 0.05;
   sudo unwinder record --all -d 1m --by process")]
 #[command(group(clap::ArgGroup::new("target").required(true)))]
 pub struct Args {
-    /// Samples a second for each running thread [default: 997, or 99 for a cgroup or the host]
-    #[arg(short, long, short_alias = 'F', value_name = "HZ", value_parser = parse_rate)]
-    rate: Option<u32>,
-    /// Stop after this time, such as 30, 500ms or 5m; a started command then gets SIGTERM
-    #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
-    duration: Option<Duration>,
-    /// What to count: cpu, wall, off-cpu, gil (holding it) or gil-wait
-    #[arg(long, default_value = "cpu", value_parser = parse_mode)]
-    mode: Mode,
+    #[command(flatten)]
+    sampling: SamplingArgs,
     /// How to unwind native frames
     #[arg(long, value_enum, default_value_t, value_name = "METHOD")]
     unwind: Unwind,
@@ -79,15 +72,12 @@ impl Args {
         let outputs = self.output.prepare("profile", owner)?;
         let stats_file =
             self.stats.as_deref().map(|path| OutputFile::prepare(path, owner)).transpose()?;
-        let defaults = self.target.options(self.target.target().expect("clap requires a target"));
         let options = Options {
-            rate: self.rate.unwrap_or(defaults.rate),
-            mode: self.mode,
             unwind: self.unwind,
             debug_folders: self.debug_dir,
             native_lines: self.native_lines,
             sources: outputs.wants_source(),
-            ..defaults
+            ..self.sampling.options(&self.target)
         };
         let title = self.target.title();
         let mut recording = Recording::start(&self.target, &options)?;
@@ -99,7 +89,7 @@ impl Args {
             ));
         }
         // What was recorded is written even if the recording broke off.
-        let end = run(&mut recording, self.duration.unwrap_or(Duration::MAX));
+        let end = run(&mut recording, self.sampling.clock.duration());
         recording.stop(*end.as_ref().unwrap_or(&End::TimeIsUp));
         let mut profile = recording.capture.take_profile();
         profile.header.title = title;

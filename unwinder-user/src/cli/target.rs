@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-pub use crate::agent::values::{mode as parse_mode, rate as parse_rate, span as parse_duration};
 use crate::capture::{Options, Target, Unwind};
 use crate::process::{self, Pid};
 use crate::profile::Mode;

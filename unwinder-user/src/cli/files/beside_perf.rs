@@ -2,15 +2,15 @@
 
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
-use crate::capture::{Options, Target};
+use crate::capture::Target;
 use crate::cli::launch;
 use crate::cli::recording::{End, Recording};
-use crate::cli::target::{TargetArgs, parse_duration, parse_rate};
+use crate::cli::sampling::ClockArgs;
+use crate::cli::target::TargetArgs;
 use crate::formats::comparison::{CallGraph, Cost};
 use crate::formats::{self, Format};
 use crate::perf::{self, Perf, Scope};
@@ -19,12 +19,8 @@ use crate::profile::{Profile, ViewOptions};
 
 #[derive(clap::Args)]
 pub struct BesidePerfArgs {
-    /// Samples a second, for both tools [default: 997, or 99 for a cgroup or the host]
-    #[arg(short, long, short_alias = 'F', value_name = "HZ", value_parser = parse_rate)]
-    rate: Option<u32>,
-    /// Stop after this time, such as 30, 500ms or 5m; a started command then gets SIGTERM
-    #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
-    duration: Option<Duration>,
+    #[command(flatten)]
+    clock: ClockArgs,
     /// How perf unwinds [default: fp if Python runs with `-X perf`, else dwarf]
     #[arg(long, value_name = "METHOD")]
     call_graph: Option<CallGraph>,
@@ -53,8 +49,7 @@ impl BesidePerfArgs {
                 perf.version
             );
         }
-        let defaults = self.target.options(self.target.target().expect("clap requires a target"));
-        let options = Options { rate: self.rate.unwrap_or(defaults.rate), ..defaults };
+        let options = self.clock.options(&self.target);
         let cpu_before = perf::cpu_time(libc::RUSAGE_SELF);
         let mut recording = Recording::start(&self.paused(keep_stdout_clear)?, &options)?;
         let command = recording.command_pid().map(Paused::wait_for).transpose()?;
@@ -67,7 +62,7 @@ impl BesidePerfArgs {
             None => eprintln!("Recording with perf at {} Hz; Ctrl-C ends it", options.rate),
         }
 
-        let end = recording.run_for(self.duration.unwrap_or(Duration::MAX));
+        let end = recording.run_for(self.clock.duration());
         theirs.stop();
         recording.stop(*end.as_ref().unwrap_or(&End::TimeIsUp));
         let ours = recording.capture.take_profile();

@@ -9,15 +9,17 @@ use anyhow::{Context, Result};
 use ratatui::crossterm::event::Event;
 use rustc_hash::FxHashSet;
 
+use crate::agent::values;
 use crate::capture::{Capture, Options};
 use crate::cli::failure::Failure;
 use crate::cli::files::OutputFile;
 use crate::cli::gil;
 use crate::cli::launch::Caller;
 use crate::cli::recording::{End, Recording};
-use crate::cli::target::{TargetArgs, parse_duration, parse_mode, parse_rate};
+use crate::cli::sampling::SamplingArgs;
+use crate::cli::target::TargetArgs;
 use crate::formats::{self, Format, spelling};
-use crate::profile::{Mode, Profile, View, ViewOptions, label};
+use crate::profile::{Profile, View, ViewOptions, label};
 use crate::top::{Model, Request, Screen, SideOutput, Tab};
 
 /// The longest that a key waits.
@@ -28,17 +30,10 @@ const FIRST_REFRESH: Duration = Duration::from_millis(250);
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("target").required(true)))]
 pub struct Args {
-    /// Samples a second for each running thread [default: 997, or 99 for a cgroup or the host]
-    #[arg(short, long, short_alias = 'F', value_name = "HZ", value_parser = parse_rate)]
-    rate: Option<u32>,
-    /// Stop after this time; a started command then gets SIGTERM
-    #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
-    duration: Option<Duration>,
-    /// What to count, as for `record`; wall, gil and gil-wait also show the GIL's shares
-    #[arg(long, default_value = "cpu", value_parser = parse_mode)]
-    mode: Mode,
+    #[command(flatten)]
+    sampling: SamplingArgs,
     /// The time between refreshes
-    #[arg(long, alias = "delay", value_name = "TIME", value_parser = parse_duration, default_value = "1s")]
+    #[arg(long, alias = "delay", value_name = "TIME", value_parser = values::span, default_value = "1s")]
     interval: Duration,
     /// Which frames to show first
     #[arg(long, value_name = "VIEW", default_value = "mixed")]
@@ -66,14 +61,11 @@ impl Args {
     fn watch(&self) -> Result<ExitCode> {
         let format = self.output.as_deref().map(|path| self.destination(path)).transpose()?;
         let has_screen = Screen::is_possible();
-        let mut options = self.target.options(self.target.target().expect("clap requires one"));
-        options = Options {
-            rate: self.rate.unwrap_or(options.rate),
-            mode: self.mode,
+        let options = Options {
             sources: format.map_or(has_screen, |(_, format)| format.holds_source()),
-            ..options
+            ..self.sampling.options(&self.target)
         };
-        let mut model = Model::new(self.target.title(), self.mode, self.frames, self.show);
+        let mut model = Model::new(self.target.title(), options.mode, self.frames, self.show);
         let mut side = has_screen.then(SideOutput::start).transpose()?;
         let start = || Recording::start(&self.target, &options);
         let mut recording = match &side {
@@ -105,7 +97,7 @@ impl Args {
     }
 
     fn time_left(&self, start: Instant) -> Duration {
-        self.duration.map_or(Duration::MAX, |duration| duration.saturating_sub(start.elapsed()))
+        self.sampling.clock.duration().saturating_sub(start.elapsed())
     }
 
     fn in_tables(
