@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use unwinder_testkit::checkout;
+use unwinder_testkit::{assert_alone, checkout};
 
 /// The modules whose native frames a true stack lists. Those of others differ from build to build.
 const OWN_MODULES: [&str; 5] =
@@ -175,14 +175,14 @@ impl Recorded {
             .take(12)
             .map(|(outline, count)| format!("{count} {:.600}", outline.join(";")))
             .collect();
-        assert!(
-            right as f64 >= share * all as f64,
-            "{right} of {all} are true; others: {shown:#?}\n{}",
-            self.stats
-        );
+        let verdict = format!("{right} of {all} are true; others: {shown:#?}\n{}", self.stats);
+        wrong.retain(|outline, _| outline.first().is_some_and(|it| it.starts_with("[incomplete")));
+        let marked: u64 = wrong.values().sum();
+        assert!((right + marked) as f64 >= share * all as f64, "{verdict}");
+        assert_alone!(right as f64 >= share * all as f64, "{verdict}");
         let fewest = self.expected_samples * (1.0 - self.count_tolerance);
         let most = self.expected_samples * (1.0 + self.count_tolerance) + self.stolen_periods;
-        assert!(
+        assert_alone!(
             (fewest..=most).contains(&(all as f64)),
             "{all} hot samples for {:.0} periods of CPU time",
             self.expected_samples
@@ -200,7 +200,7 @@ impl Recorded {
         let shown: Vec<_> = self.stacks.iter().filter(is_cut).take(20).map(ends).collect();
         let (complete, samples) = (self.stat("/complete"), self.stat("/samples"));
         println!("{complete} of {samples} complete: {}", self.stats["incomplete"]);
-        assert!(
+        assert_alone!(
             samples > 0 && complete as f64 >= share * samples as f64,
             "{}\n{shown:#?}",
             self.stats

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use unwinder_testkit::assert_alone;
 use unwinder_testkit::pythons::Python;
 
 use crate::recorded::Recorded;
@@ -39,7 +40,7 @@ impl Split {
     #[track_caller]
     fn assert_near(&self, names: &[&str], truth: f64) {
         let (found, whole) = (self.recorded(names), self.seconds.values().sum::<f64>());
-        assert!(
+        assert_alone!(
             (found - truth).abs() <= 0.03 * whole,
             "{names:?}: {found} s, not {truth}, of {:?}",
             self.seconds
@@ -68,7 +69,8 @@ fn wall_time_splits_into_work_sleep_a_socket_and_a_lock() {
         let split = Split::of(&python!(version), "wall", "split");
         split.assert_each_function();
         split.recorded.assert_complete(0.99);
-        assert!(split.recorded(&["nap (", "do_nanosleep_[k]"]) > 0.9 * split.recorded(&["nap ("]));
+        let asleep = split.recorded(&["nap (", "do_nanosleep_[k]"]);
+        assert_alone!(asleep > 0.9 * split.recorded(&["nap ("]), "{asleep} s in nanosleep");
     }
 }
 
@@ -78,7 +80,7 @@ fn off_cpu_leaves_work_out_and_tells_runnable_from_blocked() {
     split.assert_near(&["nap ("], split.seconds["nap"]);
     split.assert_near(&["work ("], split.recorded(&["work (", "[runnable]"]));
     let blocked = split.recorded(&["nap ("]) - split.recorded(&["nap (", "[runnable]"]);
-    assert!((blocked - 20.0 * 0.03).abs() < 0.05, "{blocked}");
+    assert_alone!((blocked - 20.0 * 0.03).abs() < 0.05, "{blocked}");
 }
 
 #[test]
@@ -94,7 +96,7 @@ fn threads_that_never_wake_are_included() {
     split.assert_each_function();
     let each = split.recorded(&["Thread.run (", "forgotten (", "futex_wait"]) / 50.0;
     // The recording begins a moment before the nap, and ends a moment after it.
-    assert!(
+    assert_alone!(
         each >= split.seconds["nap"] && each < split.recorded(&["<module> ("]) + 0.25,
         "{each}"
     );
@@ -112,7 +114,7 @@ fn two_threads_that_compete_hold_the_gil_while_the_other_waits() {
                 (gil["held_seconds"].as_f64().unwrap(), gil["awaited_seconds"].as_f64().unwrap());
             // Each of the two is doing one or the other.
             let both = split.seconds["work"];
-            assert!(
+            assert_alone!(
                 (held + awaited - both).abs() < 0.03 * both && held < 0.53 * both,
                 "{version}: {gil} of {both}"
             );

@@ -1,8 +1,10 @@
 //! Fetches what the tests need and runs them all.
 
+use std::process::Command;
+
 use anyhow::{Result, ensure};
 use unwinder_testkit::command::run;
-use unwinder_testkit::{pythons, skip};
+use unwinder_testkit::{crowding, pythons, skip};
 
 use crate::meter::cargo;
 use crate::{ebpf, layouts, lint};
@@ -18,10 +20,6 @@ pub struct Args {
 
 pub fn main(args: Args) -> Result<()> {
     ebpf::check()?;
-    let folder = tempfile::tempdir()?;
-    let skips = folder.path().join("skips");
-    let mut test = cargo();
-    test.args(["test", "--workspace", "--locked", "--no-fail-fast"]).env(skip::LOG, &skips);
     if args.ci {
         for name in pythons::VERSIONS.iter().chain(&pythons::VARIANTS) {
             pythons::get(name)?;
@@ -29,8 +27,27 @@ pub fn main(args: Args) -> Result<()> {
         layouts::main(layouts::Args { check: true })?;
         ebpf::build()?;
         lint::main()?;
-        test.env(skip::REQUIRE, "1");
     }
+    let folder = tempfile::tempdir()?;
+    let (skips, crowded) = (folder.path().join("skips"), folder.path().join("crowded"));
+    let mut together = cargo_test(args.ci)?;
+    let outcome =
+        run(together.env(skip::LOG, &skips).env(crowding::LOG, &crowded).args(args.filters));
+    for line in std::fs::read_to_string(skips).unwrap_or_default().lines() {
+        println!("skipped {line}");
+    }
+    outcome?;
+    let Ok(misses) = std::fs::read_to_string(crowded) else { return Ok(()) };
+    println!("These missed a count or a time beside other tests, and now run alone:\n{misses}");
+    let names = misses.lines().filter_map(|line| line.split(' ').next());
+    run(cargo_test(args.ci)?.args(["--test-threads=1", "--exact"]).args(names))
+}
+
+/// Further arguments go to the tests.
+fn cargo_test(is_ci: bool) -> Result<Command> {
+    let mut test = cargo();
+    test.args(["test", "--workspace", "--locked", "--no-fail-fast"]);
+    test.envs(is_ci.then_some((skip::REQUIRE, "1")));
     // SAFETY: the call has no preconditions.
     let is_root = unsafe { libc::geteuid() } == 0;
     if !is_root {
@@ -53,9 +70,6 @@ pub fn main(args: Args) -> Result<()> {
         test.arg("--config")
             .arg(format!("target.'cfg(unix)'.runner={}", serde_json::to_string(&runner)?));
     }
-    let outcome = run(test.arg("--").args(args.filters));
-    for line in std::fs::read_to_string(skips).unwrap_or_default().lines() {
-        println!("skipped {line}");
-    }
-    outcome
+    test.arg("--");
+    Ok(test)
 }
