@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::rc::Rc;
@@ -31,6 +32,7 @@ pub struct Binary {
     /// The view of the first process to map the file, in which its companions are looked for.
     pub access: Option<Rc<Access>>,
     pub debug_file: OnceCell<Option<ElfFile>>,
+    greenlet_starts: OnceCell<Vec<Range<u64>>>,
     used_at: Cell<u64>,
 }
 
@@ -38,6 +40,17 @@ impl Binary {
     /// Whether this is the greenlet module, whose frames end a greenlet's own stack.
     pub fn switches_greenlets(&self) -> bool {
         self.module.path.rsplit('/').next().is_some_and(|name| name.starts_with("_greenlet."))
+    }
+
+    /// For that module: whether `address` is in the function that a new greenlet runs first.
+    pub fn starts_greenlets_at(&self, address: u64) -> bool {
+        const NAME: &[u8] = b"inner_bootstrap";
+        let starts = self.greenlet_starts.get_or_init(|| {
+            let found =
+                self.elf.symbols_named(|name| name.windows(NAME.len()).any(|it| it == NAME));
+            found.into_iter().map(|(_, range)| range).collect()
+        });
+        starts.iter().any(|start| start.contains(&address))
     }
 
     pub fn is_c_library(&self) -> bool {
@@ -139,6 +152,7 @@ impl Binaries {
             names: RefCell::default(),
             access: access.cloned(),
             debug_file: OnceCell::new(),
+            greenlet_starts: OnceCell::new(),
             used_at: Cell::new(0),
         });
         self.files.insert(mapped.clone(), (identity, binary.clone()));

@@ -18,7 +18,10 @@ pub enum Role {
     Interpreter,
     /// Known by its symbol to be the eval loop. A split part may be only `Interpreter`.
     Eval,
+    /// In the greenlet module.
     Greenlet,
+    /// Known by its symbol to be a greenlet's outermost frame.
+    GreenletStart,
     CLibrary,
 }
 
@@ -76,9 +79,7 @@ impl Walks {
         };
         let outermost = self.places.iter().flatten().max().copied();
         let all_placed = self.places.iter().all(Option::is_some);
-        let greenlet = self
-            .greenlet_root(outermost)
-            .filter(|_| all_placed && (outermost.is_some() || !is_whole));
+        let greenlet = self.greenlet_root(outermost).filter(|_| all_placed);
         self.native.truncate(greenlet.unwrap_or(usize::MAX));
         fits &= stops.python.is_none() || self.every_eval_has_its_run();
         self.interleave(stack);
@@ -156,11 +157,12 @@ impl Walks {
     /// Beyond the frame that started a greenlet lies what is left of another one's stack.
     fn greenlet_root(&self, outermost_python: Option<usize>) -> Option<usize> {
         let start = outermost_python.map_or(0, |place| place + 1);
-        self.native
-            .iter()
-            .skip(start)
-            .position(|frame| frame.role == Role::Greenlet)
-            .map(|at| start + at)
+        // Without Python frames below it, any other frame of the module may be the greenlet's own.
+        let is_root = |frame: &Native| match frame.role {
+            Role::Greenlet => outermost_python.is_some(),
+            role => role == Role::GreenletStart,
+        };
+        self.native.iter().skip(start).position(is_root).map(|at| start + at)
     }
 
     /// An eval frame without a run means that Python frames are missing.
@@ -194,7 +196,8 @@ mod tests {
     use super::*;
 
     /// `native` is leaf first, a letter a frame, each 100 bytes high: `E` the eval loop, `I` other
-    /// code of the interpreter, `G` greenlet, `C` the C library. Each letter of a run is a Python frame, leaf first.
+    /// code of the interpreter, `G` greenlet, `B` its start, `C` the C library. Each letter of a run
+    /// is a Python frame, leaf first.
     fn merged(native: &str, runs: &[(Option<u64>, &str)], native_stop: Stop) -> (Root, String) {
         let id = |letter: char| FrameId(letter.into());
         let mut walks = Walks::default();
@@ -203,6 +206,7 @@ mod tests {
                 ('E', Role::Eval),
                 ('I', Role::Interpreter),
                 ('G', Role::Greenlet),
+                ('B', Role::GreenletStart),
                 ('C', Role::CLibrary),
             ];
             let role =
@@ -267,6 +271,15 @@ mod tests {
             merged("EQEQES", &[(None, "b"), (None, "a")], Stop::Root),
             (Root::Thread, "SEaQEbQE".into())
         );
+    }
+
+    #[test]
+    fn a_greenlet_without_python_frames_keeps_the_modules_own() {
+        for stop in [Stop::Root, Stop::BadReturnAddress] {
+            assert_eq!(merged("CGQBGEQ", &[], stop), (Root::Greenlet, "QGC".into()));
+        }
+        assert_eq!(merged("CGQGEQ", &[], Stop::Root).0, Root::Incomplete(Stop::Merge));
+        assert_eq!(merged("GEQBGEQ", &[], Stop::Root).0, Root::Incomplete(Stop::Merge));
     }
 
     #[test]

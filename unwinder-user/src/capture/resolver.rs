@@ -204,6 +204,9 @@ impl Resolver {
         let role = match &binary.python.build {
             Some(build) if build.eval.iter().any(|part| part.contains(&in_file)) => Role::Eval,
             Some(_) => Role::Interpreter,
+            None if binary.switches_greenlets() && binary.starts_greenlets_at(in_file) => {
+                Role::GreenletStart
+            }
             None if binary.switches_greenlets() => Role::Greenlet,
             None if binary.is_c_library() => Role::CLibrary,
             None => Role::Other,
