@@ -1,5 +1,8 @@
 //! Finds the offsets of kernel structures' members in BTF, which aya keeps private.
 
+use std::fs::File;
+use std::ops::Deref;
+
 use unwinder_common::tables::KernelOffsets;
 
 use super::Error;
@@ -8,7 +11,7 @@ const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 
 pub fn kernel_offsets() -> Result<KernelOffsets, Error> {
-    let bytes = std::fs::read("/sys/kernel/btf/vmlinux").map_err(Error::NoBtf)?;
+    let bytes = description().map_err(Error::NoBtf)?;
     let btf =
         Btf::parse(&bytes).ok_or_else(|| Error::NoBtf(std::io::ErrorKind::InvalidData.into()))?;
     let structure = |name: &'static str| {
@@ -46,6 +49,16 @@ pub fn kernel_offsets() -> Result<KernelOffsets, Error> {
         numbers_level: byte(numbers, "level")?,
         numbers_array: byte(numbers, "numbers")?,
         namespace_inode: byte(structure("pid_namespace")?, "ns.inum")?,
+    })
+}
+
+/// From Linux 6.16 on it can be mapped, which saves a system call for each of its pages.
+fn description() -> std::io::Result<Box<dyn Deref<Target = [u8]>>> {
+    const PATH: &str = "/sys/kernel/btf/vmlinux";
+    // SAFETY: the kernel's own BTF never changes.
+    Ok(match unsafe { memmap2::MmapOptions::new().map_copy_read_only(&File::open(PATH)?) } {
+        Ok(mapped) => Box::new(mapped),
+        Err(_) => Box::new(std::fs::read(PATH)?),
     })
 }
 

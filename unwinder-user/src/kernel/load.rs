@@ -5,12 +5,13 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 
-use aya::programs::{Iter, PerfEvent, ProgramError, RawTracePoint};
-use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
+use aya::programs::PerfEvent;
+use aya::{EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
 use rustix::thread::{CapabilitySet, UnshareFlags};
 use unwinder_common::tables::{Settings, WAIT_WINDOW, scope};
 
+use super::programs::{self, program};
 use super::tables::{Capacity, Plain};
 use super::{Cpus, Error, Programs, Records, Tables, btf};
 
@@ -96,32 +97,9 @@ pub fn load(plan: &Plan) -> Result<Kernel, Error> {
         .then(|| EbpfLogger::init(&mut bpf))
         .transpose()
         .map_err(Error::trying("read the BPF log"))?;
-    let lifecycle = [
-        ("on_fork", "sched_process_fork"),
-        ("on_exec", "sched_process_exec"),
-        ("on_exit", "sched_process_exit"),
-    ];
-    let waits = [("on_wakeup", "sched_wakeup"), ("on_switch", "sched_switch")];
-    for (name, tracepoint) in
-        lifecycle.into_iter().chain(waits.into_iter().filter(|_| plan.records_waits))
-    {
-        let program: &mut RawTracePoint = program(&mut bpf, name)?;
-        program.load().map_err(|error| refusal(name, error))?;
-        program
-            .attach(tracepoint)
-            .map_err(Error::trying("attach to the scheduler's tracepoints"))?;
-    }
-    if plan.records_waits {
-        let types = aya::Btf::from_sys_fs().map_err(Error::trying("read the kernel's types"))?;
-        program::<Iter>(&mut bpf, "on_visit")?
-            .load("task", &types)
-            .map_err(|error| refusal("on_visit", error))?;
-    }
-    program::<RawTracePoint>(&mut bpf, "name_address")?
-        .load()
-        .map_err(|error| refusal("name_address", error))?;
+    programs::verify(&mut bpf, plan.records_waits)?;
+    programs::attach(&mut bpf, plan.records_waits)?;
     let on_clock: &mut PerfEvent = program(&mut bpf, "on_clock")?;
-    on_clock.load().map_err(|error| refusal("on_clock", error))?;
     let on_clock =
         on_clock.fd().map_err(Error::trying("keep the program"))?.as_fd().try_clone_to_owned();
     let cpus =
@@ -152,21 +130,4 @@ fn check_privileges() -> Result<(), Error> {
     let is_enough = held.contains(CapabilitySet::SYS_ADMIN)
         || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON);
     if is_enough { Ok(()) } else { Err(Error::NotPermitted) }
-}
-
-pub(super) fn program<'a, P>(bpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P, Error>
-where
-    &'a mut P: TryFrom<&'a mut aya::programs::Program, Error = ProgramError>,
-{
-    let program = bpf.program_mut(name).expect("the embedded object has the program");
-    program.try_into().map_err(Error::trying("find a BPF program"))
-}
-
-fn refusal(program: &'static str, error: ProgramError) -> Error {
-    match error {
-        ProgramError::LoadError { verifier_log, .. } if !verifier_log.to_string().is_empty() => {
-            Error::Refused { program, log: verifier_log.to_string() }
-        }
-        error => Error::trying("load a BPF program")(error),
-    }
 }

@@ -1,4 +1,4 @@
-//! The programs that the agent runs itself.
+//! The object's programs: those that the kernel runs, and those that the agent runs itself.
 
 use std::cell::RefCell;
 use std::io::Read;
@@ -6,11 +6,61 @@ use std::rc::Rc;
 
 use aya::Ebpf;
 use aya::maps::Array;
-use aya::programs::{Iter, RawTracePoint, RawTracePointRunOptions, TestRun};
+use aya::programs::{Iter, Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
 use unwinder_common::tables::KERNEL_NAME_SIZE;
 
 use super::Error;
-use super::load::program;
+
+/// Each with its tracepoint.
+const LIFECYCLE: [(&str, &str); 3] = [
+    ("on_fork", "sched_process_fork"),
+    ("on_exec", "sched_process_exec"),
+    ("on_exit", "sched_process_exit"),
+];
+const WAITS: [(&str, &str); 2] = [("on_wakeup", "sched_wakeup"), ("on_switch", "sched_switch")];
+
+fn tracepoints(records_waits: bool) -> impl Iterator<Item = (&'static str, &'static str)> {
+    LIFECYCLE.into_iter().chain(WAITS.into_iter().filter(move |_| records_waits))
+}
+
+/// The verifier is most of the start-up, so it checks the programs side by side.
+pub(super) fn verify(bpf: &mut Ebpf, records_waits: bool) -> Result<(), Error> {
+    let wanted: Vec<_> = (tracepoints(records_waits).map(|(name, _)| name))
+        .chain(["on_clock", "name_address"])
+        .chain(records_waits.then_some("on_visit"))
+        .collect();
+    let load = |name: &'static str, program: &mut Program| {
+        match program {
+            Program::PerfEvent(program) => program.load(),
+            Program::Iter(program) => {
+                let types = aya::Btf::from_sys_fs();
+                program.load("task", &types.map_err(Error::trying("read the kernel's types"))?)
+            }
+            other => <&mut RawTracePoint>::try_from(other).and_then(RawTracePoint::load),
+        }
+        .map_err(|error| refusal(name, error))
+    };
+    std::thread::scope(|scope| {
+        let start = |(name, program): (&str, _)| {
+            let name = *wanted.iter().find(|wanted| **wanted == name)?;
+            Some(std::thread::Builder::new().spawn_scoped(scope, move || load(name, program)))
+        };
+        let threads: Vec<_> = bpf.programs_mut().filter_map(start).collect();
+        threads.into_iter().try_for_each(|thread| {
+            let thread = thread.map_err(Error::trying("start a thread"))?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    })
+}
+
+pub(super) fn attach(bpf: &mut Ebpf, records_waits: bool) -> Result<(), Error> {
+    for (name, tracepoint) in tracepoints(records_waits) {
+        program::<RawTracePoint>(bpf, name)?
+            .attach(tracepoint)
+            .map_err(Error::trying("attach to the scheduler's tracepoints"))?;
+    }
+    Ok(())
+}
 
 /// Every program stays loaded and attached while a clone lives.
 #[derive(Clone)]
@@ -42,5 +92,22 @@ impl Programs {
             visitor.attach().and_then(|link| visitor.take_link(link)).map_err(Error::trying(TO))?;
         let mut tasks = link.into_file().map_err(Error::trying(TO))?;
         tasks.read_to_end(&mut Vec::new()).map(drop).map_err(Error::trying(TO))
+    }
+}
+
+pub(super) fn program<'a, P>(bpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P, Error>
+where
+    &'a mut P: TryFrom<&'a mut Program, Error = ProgramError>,
+{
+    let program = bpf.program_mut(name).expect("the embedded object has the program");
+    program.try_into().map_err(Error::trying("find a BPF program"))
+}
+
+fn refusal(program: &'static str, error: ProgramError) -> Error {
+    match error {
+        ProgramError::LoadError { verifier_log, .. } if !verifier_log.to_string().is_empty() => {
+            Error::Refused { program, log: verifier_log.to_string() }
+        }
+        error => Error::trying("load a BPF program")(error),
     }
 }
