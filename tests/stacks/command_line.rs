@@ -201,9 +201,8 @@ fn a_terminal_gets_a_live_line() {
 #[test]
 fn the_kernel_programs_log_can_be_turned_on() {
     let session = Session::new().env("UNWINDER_LOG", "unwinder_ebpf=debug");
-    assert!(
-        session.launch(&workload(&python!("3.13"), "pure.py")).stderr.contains("has no rule at")
-    );
+    let stderr = session.launch(&workload(&python!("3.13"), "pure.py")).stderr;
+    assert!(stderr.contains("runs a new program"), "{stderr}");
 }
 
 #[test]

@@ -75,6 +75,7 @@ def split():
 
 
 def ping_pong():
+    """Naps between rallies that wait very often, in several places of the C code."""
     near, far = socket.socketpair()
     if os.fork() == 0:
         near.close()
@@ -87,10 +88,16 @@ def ping_pong():
         while time.perf_counter() < end:
             near.send(b".")
             near.recv(1)
+            near.send(b".")
+            os.read(near.fileno(), 1)
+            near.send(b".")
+            near.recvmsg(1)
 
     for _ in range(4):
         timed(rally)
-        timed(nap, 0.1)
+        # The agent cannot find a wait this short, so only the kernel can tell it from the others.
+        for _ in range(10):
+            timed(nap, 0.01)
 
 
 def competing():

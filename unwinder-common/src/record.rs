@@ -17,6 +17,7 @@ pub mod kind {
     pub const EXIT: u32 = 6;
     pub const WAIT_END: u32 = 7;
     pub const SLEEPER: u32 = 8;
+    pub const SKIPPING: u32 = 9;
 }
 
 /// The bits of [`Sample::state`].
@@ -119,6 +120,15 @@ pub struct WaitEnd {
     pub unwalked: [u64; 2],
 }
 
+/// A thread waits so often that not all of its waits are walked.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Skipping {
+    pub kind: u32,
+    pub tid: u32,
+    pub time: u64,
+}
+
 /// A waiting thread whose stack the kernel has not walked. The agent can, as it does not change.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -131,6 +141,7 @@ pub struct Sleeper {
 }
 
 const _: () = assert!(size_of::<WaitEnd>() == 48);
+const _: () = assert!(size_of::<Skipping>() == 16);
 const _: () = assert!(size_of::<Sleeper>() == 496);
 const _: () = assert!(size_of::<Sample>() == 64);
 const _: () = assert!(size_of::<StackPage>() == 4120);

@@ -14,12 +14,14 @@ mod sample;
 mod stack_copy;
 mod targets;
 mod task;
+mod wait_places;
 mod waits;
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::task_struct;
 use aya_ebpf::macros::{perf_event, raw_tracepoint};
 use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
+use aya_log_ebpf::debug;
 use unwinder_common::arch;
 
 use crate::sample::Occasion;
@@ -42,8 +44,10 @@ fn on_fork(context: RawTracePointContext) -> u32 {
 }
 
 #[raw_tracepoint(tracepoint = "sched_process_exec")]
-fn on_exec(_: RawTracePointContext) -> u32 {
-    targets::executed();
+fn on_exec(context: RawTracePointContext) -> u32 {
+    if let Some((pid, image)) = targets::executed() {
+        debug!(&context, "pid {} runs a new program, image {:x}", pid, image.0);
+    }
     0
 }
 
@@ -57,8 +61,8 @@ fn on_exit(_: RawTracePointContext) -> u32 {
 #[raw_tracepoint(tracepoint = "sched_switch")]
 fn on_switch(context: RawTracePointContext) -> u32 {
     let is_preempted = argument::<0>(&context) as u8 != 0;
-    waits::end(Task::at(argument::<2>(&context)));
-    waits::begin(&context, is_preempted);
+    let (current, next) = (Task::at(argument::<1>(&context)), Task::at(argument::<2>(&context)));
+    waits::switch(&context, current, next, is_preempted);
     0
 }
 

@@ -4,7 +4,6 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated as bpf;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
-use aya_log_ebpf::debug;
 use unwinder_common::arch::{self, KernelRegisters};
 use unwinder_common::native::{NativeWalk, Registers};
 use unwinder_common::python::PythonWalk;
@@ -65,7 +64,6 @@ pub fn take(context: &impl EbpfContext, thread: &Thread, occasion: &Occasion) ->
         walk_user_stack(space);
     }
     if space.draft.record.header.native_stop == Stop::Cold as u8 {
-        log_cold(context, space);
         stack_copy::send_pages(&space.draft.record.header, space.native.registers.stack_pointer());
     }
     let delivered = finish(context, space, in_kernel);
@@ -74,12 +72,6 @@ pub fn take(context: &impl EbpfContext, thread: &Thread, occasion: &Occasion) ->
         counters.lost += u64::from(!delivered);
     }
     delivered
-}
-
-#[inline(never)]
-fn log_cold(context: &impl EbpfContext, space: &Workspace) {
-    let (pid, pc) = (space.draft.record.header.pid, space.native.registers.pc());
-    debug!(context, "pid {} has no rule at {:x}", pid, pc);
 }
 
 #[inline(always)]

@@ -64,17 +64,19 @@ pub fn forked(child: Task) {
     }
 }
 
-pub fn executed() {
+/// Returns the pid and its new image, if the process is a target.
+pub fn executed() -> Option<(u32, ImageId)> {
     let pid = task::current_pid();
     if current_image(pid).is_none() {
         // It may come back into the cgroup with its new program.
         let _ = TARGETS.remove(pid);
-        return;
+        return None;
     }
     let time = now();
     let image = ImageId::new(time, pid);
     add(pid, image);
     send(bytemuck::bytes_of(&Lifecycle { kind: kind::EXEC, pid, time, image }), true);
+    Some((pid, image))
 }
 
 /// The process stays a target for now, as freeing its memory takes time.

@@ -13,7 +13,7 @@ const PF_KTHREAD: u32 = 0x0020_0000;
 const UPID_SIZE: u32 = 16;
 const UPID_NAMESPACE: u32 = 8;
 const MOST_NAMESPACE_LEVELS: u32 = 8;
-const MOST_CGROUP_LEVELS: i32 = 32;
+const MOST_CGROUP_LEVELS: u64 = 32;
 
 #[derive(Clone, Copy)]
 pub struct Task(u64);
@@ -144,7 +144,8 @@ pub fn current_place() -> u32 {
 
 #[inline(never)]
 pub fn current_is_under_cgroup(cgroup: u64) -> bool {
-    for level in 0..MOST_CGROUP_LEVELS {
+    // Unrolled, the loop would cost every start the verifier's time.
+    for level in 0..unwinder_common::opaque(MOST_CGROUP_LEVELS) as i32 {
         // SAFETY: the helper has no preconditions.
         match unsafe { bpf::bpf_get_current_ancestor_cgroup_id(level) } {
             0 => break,

@@ -8,18 +8,18 @@ use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_NO_WAKEUP, task_struct};
 use aya_ebpf::helpers::generated as bpf;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
-use unwinder_common::record::{Sleeper, WaitEnd, kind, state};
+use unwinder_common::record::{Skipping, Sleeper, WaitEnd, kind, state};
 use unwinder_common::tables::WAIT_WINDOW;
 
 use crate::helpers::{now, read_kernel, read_kernel_into, send};
 use crate::maps::{RECORDS, TARGETS, settings, value};
 use crate::sample::{self, Occasion};
 use crate::targets;
-use crate::task::{self, Task};
+use crate::task::Task;
+use crate::wait_places::Places;
 
 /// A wait that has lasted this many nanoseconds is worth the agent's walk, or a record of its own.
 const LONG_WAIT: u64 = 20_000_000;
-const PLACES: usize = 8;
 
 /// By the address of the task.
 #[map]
@@ -30,9 +30,9 @@ struct Waiter {
     /// `since` is zero while the thread runs, and `runnable_since` while it is blocked.
     record: WaitEnd,
     has_stack: u32,
-    window: u32,
-    /// The waits in each place in this window, and in the one before.
-    counts: [[u16; PLACES]; 2],
+    /// The last window in which a wait was not walked.
+    skipped_in: u32,
+    places: Places,
 }
 
 #[inline(always)]
@@ -50,39 +50,71 @@ fn new_waiter(task: Task) -> Option<&'static mut Waiter> {
         .then(|| waiter(task))?
 }
 
+/// The current task leaves the CPU, and `next` gets it.
 #[inline(always)]
-pub fn begin(context: &impl EbpfContext, is_preempted: bool) -> Option<()> {
-    let (thread, task) = (targets::current_thread()?, Task::current());
-    let waiter = waiter(task).or_else(|| new_waiter(task))?;
-    let is_runnable = is_preempted || task.is_runnable();
-    let time = now();
-    (waiter.record.tid, waiter.record.since) = (thread.tid, time);
-    waiter.record.runnable_since = if is_runnable { time } else { 0 };
-    // Preemption has a place of its own, as it can happen anywhere.
-    let place = if is_runnable { 0 } else { 1 + task::current_place() % (PLACES as u32 - 1) };
-    let one_wait_in = waiter.count(place, time);
-    // SAFETY: the helper has no preconditions.
-    let is_chosen = one_wait_in == 1 || unsafe { bpf::bpf_get_prandom_u32() } % one_wait_in == 0;
-    let state = if is_runnable { state::RUNNABLE } else { 0 };
-    let occasion = Occasion { time, in_kernel: true, one_wait_in: one_wait_in as u16, state };
-    waiter.has_stack = u32::from(is_chosen && sample::take(context, &thread, &occasion));
-    Some(())
+pub fn switch(context: &impl EbpfContext, current: Task, next: Task, is_preempted: bool) {
+    // Most switches on a host are not the targets', and should not cost a look at the clock.
+    let mut time = 0;
+    if let Some(waiter) = waiter(next).filter(|waiter| waiter.record.since != 0) {
+        time = now();
+        waiter.end(time);
+    }
+    if let Some(waiter) = waiter(current).or_else(|| adopt(current)) {
+        let is_runnable = is_preempted || current.is_runnable();
+        waiter.begin(context, if time == 0 { now() } else { time }, is_runnable);
+    }
+}
+
+#[inline(always)]
+fn adopt(current: Task) -> Option<&'static mut Waiter> {
+    targets::current_thread().and_then(|_| new_waiter(current))
 }
 
 impl Waiter {
-    /// Counts a wait, and returns among how many such waits one is walked.
     #[inline(always)]
-    fn count(&mut self, place: u32, time: u64) -> u32 {
-        let window = (time / WAIT_WINDOW) as u32;
-        if window != self.window {
-            self.counts[1] =
-                if window.wrapping_sub(self.window) == 1 { self.counts[0] } else { [0; PLACES] };
-            (self.counts[0], self.window) = ([0; PLACES], window);
+    fn begin(&mut self, context: &impl EbpfContext, time: u64, is_runnable: bool) {
+        (self.record.since, self.has_stack) = (time, 0);
+        self.record.runnable_since = if is_runnable { time } else { 0 };
+        let one_wait_in = self.places.count(time, is_runnable);
+        // SAFETY: the helper has no preconditions.
+        if one_wait_in > 1 && unsafe { bpf::bpf_get_prandom_u32() } % one_wait_in != 0 {
+            return self.announce_skipping(time);
         }
-        let place = unwinder_common::opaque(place.into()) as usize % PLACES;
-        self.counts[0][place] = self.counts[0][place].saturating_add(1);
-        let recent = u32::from(self.counts[0][place].max(self.counts[1][place]));
-        (recent / settings().walks_per_window.max(1)).max(1)
+        // Its process may have left the cgroup.
+        let Some(thread) = targets::current_thread() else { return forget_current() };
+        self.record.tid = thread.tid;
+        let state = if is_runnable { state::RUNNABLE } else { 0 };
+        let occasion = Occasion { time, in_kernel: true, one_wait_in: one_wait_in as u16, state };
+        self.has_stack = u32::from(sample::take(context, &thread, &occasion));
+    }
+
+    /// Once in each window, so that the agent looks for long waits only while one may be unwalked.
+    #[inline(always)]
+    fn announce_skipping(&mut self, time: u64) {
+        let window = (time / WAIT_WINDOW) as u32;
+        let windows_since = window.wrapping_sub(self.skipped_in);
+        if windows_since != 0 {
+            self.skipped_in = window;
+            let record = Skipping { kind: kind::SKIPPING, tid: self.record.tid, time };
+            send(bytemuck::bytes_of(&record), windows_since > 1);
+        }
+    }
+
+    #[inline(always)]
+    fn end(&mut self, time: u64) {
+        let record = &mut self.record;
+        let woken =
+            if record.runnable_since == 0 { time } else { record.runnable_since.max(record.since) };
+        (record.kind, record.time, record.runnable_since) = (kind::WAIT_END, time, woken);
+        if self.has_stack == 0 {
+            record.unwalked[0] += woken - record.since;
+            record.unwalked[1] += time.saturating_sub(woken);
+        }
+        let is_due = self.has_stack != 0 || record.unwalked[0] + record.unwalked[1] > LONG_WAIT;
+        if is_due && send(bytemuck::bytes_of(record), false) {
+            record.unwalked = [0; 2];
+        }
+        record.since = 0;
     }
 }
 
@@ -90,24 +122,6 @@ pub fn woken(task: Task) {
     if let Some(waiter) = waiter(task).filter(|waiter| waiter.record.runnable_since == 0) {
         waiter.record.runnable_since = now();
     }
-}
-
-#[inline(always)]
-pub fn end(task: Task) {
-    let Some(waiter) = waiter(task).filter(|waiter| waiter.record.since != 0) else { return };
-    let (record, time) = (&mut waiter.record, now());
-    let woken =
-        if record.runnable_since == 0 { time } else { record.runnable_since.max(record.since) };
-    (record.kind, record.time, record.runnable_since) = (kind::WAIT_END, time, woken);
-    if waiter.has_stack == 0 {
-        record.unwalked[0] += woken - record.since;
-        record.unwalked[1] += time.saturating_sub(woken);
-    }
-    let is_due = waiter.has_stack != 0 || record.unwalked[0] + record.unwalked[1] > LONG_WAIT;
-    if is_due && send(bytemuck::bytes_of(record), false) {
-        record.unwalked = [0; 2];
-    }
-    record.since = 0;
 }
 
 pub fn forget_current() {

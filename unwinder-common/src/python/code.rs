@@ -166,15 +166,15 @@ impl CodeReader {
             None if self.object.load(memory, tail, length).is_ok() => 0,
             None => return 0,
         };
-        let (start, length) = (opaque(start.into()) as u32, opaque(length) as u32);
-        let mut hash = u64::from(span.length);
-        for index in 0..OBJECT_WORDS as u32 {
-            let word = self.object.word(start.wrapping_add(index * 8));
-            let left = length.wrapping_sub(index * 8);
-            if left < 8 {
-                return mix(hash, word & !(u64::MAX << (left * 8)));
+        // The verifier checks each turn, so a turn is short, and the odd bytes come first.
+        let (words, odd_bits) = (opaque(length / 8) as u32, length % 8 * 8);
+        let odd = self.object.word(start.wrapping_add(words * 8)) & !(u64::MAX << odd_bits);
+        let mut hash = mix(span.length.into(), odd);
+        for index in 0..opaque(OBJECT_WORDS as u64) as u32 {
+            if index >= words {
+                break;
             }
-            hash = mix(hash, word);
+            hash = mix(hash, self.object.word(start.wrapping_add(index * 8)));
         }
         hash
     }

@@ -28,10 +28,10 @@ use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 use std::process::{Child, Command};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use unwinder_common::tables::ImageId;
+use unwinder_common::tables::{ImageId, WAIT_WINDOW};
 
 use self::sampler::Sampler;
 pub use self::stats::{Gil, Stats};
@@ -43,8 +43,10 @@ use crate::profile::{Header, Mode, Profile};
 
 /// The agent sleeps no longer than this, so that processes are read while they still run.
 const LONGEST_SLEEP: Duration = Duration::from_millis(500);
-/// Nor than this while there are waits, as it reads a stack only while its thread still waits.
+/// Nor than this while waits go unwalked, as it reads a stack only while its thread still waits.
 const LOOK_PERIOD: Duration = Duration::from_millis(40);
+/// Otherwise a look finds only threads that have joined the cgroup, or whose sample was lost.
+const IDLE_LOOK_PERIOD: Duration = Duration::from_secs(5);
 const ALERT_PERIOD: u64 = 500_000_000;
 const CHORE_PERIOD: u64 = 1_000_000_000;
 
@@ -108,7 +110,7 @@ pub struct Capture {
     sampler: Sampler,
     programs: Programs,
     mode: Mode,
-    next_look: u64,
+    looked_at: Option<Instant>,
     period: Duration,
     /// When the profile that is being collected began, by both clocks.
     began: (u64, SystemTime),
@@ -149,7 +151,7 @@ impl Capture {
             sampler: Sampler::new(tables, programs.clone(), options, follow_children),
             programs,
             mode: options.mode,
-            next_look: 0,
+            looked_at: None,
             period: Duration::from_secs(1) / options.rate,
             began: (0, SystemTime::now()),
             stopped_at: None,
@@ -202,7 +204,7 @@ impl Capture {
         let side_bands = self.cpus.side_bands().filter(|_| is_alert);
         let all = others.iter().copied().chain([self.records.as_fd()]).chain(side_bands);
         let mut waits: Vec<_> = all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        let longest = if self.mode.has_waits() { LOOK_PERIOD } else { LONGEST_SLEEP };
+        let longest = if self.has_unwalked_waits() { LOOK_PERIOD } else { LONGEST_SLEEP };
         let timeout = Timespec { tv_sec: 0, tv_nsec: timeout.min(longest).subsec_nanos().into() };
         match rustix::event::poll(&mut waits, Some(&timeout)) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
@@ -221,9 +223,15 @@ impl Capture {
         Ok(ready)
     }
 
+    /// The kernel wakes the agent for this only after a whole window without any.
+    fn has_unwalked_waits(&self) -> bool {
+        self.mode.has_waits() && kernel::now() < self.sampler.skipping_at + 3 * WAIT_WINDOW
+    }
+
     fn look_for_sleepers(&mut self) -> Result<(), Error> {
-        if self.mode.has_waits() && kernel::now() >= self.next_look {
-            self.next_look = kernel::now() + LOOK_PERIOD.as_nanos() as u64 / 2;
+        let pause = if self.has_unwalked_waits() { LOOK_PERIOD / 2 } else { IDLE_LOOK_PERIOD };
+        if self.mode.has_waits() && self.looked_at.is_none_or(|last| last.elapsed() >= pause) {
+            self.looked_at = Some(Instant::now());
             self.programs.look_for_sleepers()?;
             self.drain();
         }

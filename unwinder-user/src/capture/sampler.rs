@@ -37,6 +37,8 @@ pub struct Sampler {
     chore_rounds: u32,
     /// When a target last forked, mapped code or ran new code.
     pub changed_at: u64,
+    /// When the kernel last said that it leaves waits unwalked.
+    pub skipping_at: u64,
 }
 
 impl Sampler {
@@ -62,6 +64,7 @@ impl Sampler {
             native: Vec::new(),
             chore_rounds: 0,
             changed_at: kernel::now(),
+            skipping_at: 0,
         }
     }
 
@@ -91,6 +94,7 @@ impl Sampler {
             Record::Code(code, copied) => self.code(code, copied),
             Record::WaitEnd(end) => self.tally.end_wait(&mut self.resolver.recorder, end),
             Record::Sleeper(sleeper) => self.sleeper(sleeper),
+            Record::Skipping(skipping) => self.skipping_at = skipping.time,
             Record::StackPage(page) => {
                 let pages = self.stack_pages.entry(page.cpu).or_default();
                 // The pages of a sample that was lost.

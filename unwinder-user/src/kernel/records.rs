@@ -10,7 +10,7 @@ use bytemuck::Pod;
 use unwinder_common::Stop;
 use unwinder_common::native::{NativeFrame, Registers};
 use unwinder_common::python::Entry;
-use unwinder_common::record::{self, Lifecycle, Sleeper, StackPage, WaitEnd, kind};
+use unwinder_common::record::{self, Lifecycle, Skipping, Sleeper, StackPage, WaitEnd, kind};
 
 use super::Error;
 
@@ -48,6 +48,7 @@ pub enum Record<'a> {
     Code(&'a record::Code, &'a [u8]),
     WaitEnd(&'a WaitEnd),
     Sleeper(&'a Sleeper),
+    Skipping(&'a Skipping),
     Fork(&'a Lifecycle),
     Exec(&'a Lifecycle),
     Exit(&'a Lifecycle),
@@ -85,6 +86,7 @@ impl<'a> Record<'a> {
             kind::CODE => Self::Code(one(bytes)?, bytes),
             kind::WAIT_END => Self::WaitEnd(one(bytes)?),
             kind::SLEEPER => Self::Sleeper(one(bytes)?),
+            kind::SKIPPING => Self::Skipping(one(bytes)?),
             kind::FORK => Self::Fork(one(bytes)?),
             kind::EXEC => Self::Exec(one(bytes)?),
             kind::EXIT => Self::Exit(one(bytes)?),
@@ -99,6 +101,7 @@ impl<'a> Record<'a> {
             Self::Code(code, _) => code.time,
             Self::WaitEnd(end) => end.time,
             Self::Sleeper(sleeper) => sleeper.header.time,
+            Self::Skipping(skipping) => skipping.time,
             Self::Fork(event) | Self::Exec(event) | Self::Exit(event) => event.time,
         }
     }
