@@ -82,8 +82,8 @@ fn other_generated_code_is_crossed_and_named() {
 }
 
 #[test]
-fn a_perf_map_that_is_a_fifo_or_another_users_is_not_read() {
-    for how in ["fifo", "foreign"] {
+fn a_perf_map_that_is_a_fifo_or_another_users_or_out_of_the_targets_reach_is_not_read() {
+    for how in ["fifo", "foreign", "symlink"] {
         record(&python!("3.13"), &format!("generated_code.py {how}"))
             .assert_hot_stack(&["<module>", "run", "work", "[anon]", "checksum"]);
     }

@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import shutil
 import struct
 import sys
 
@@ -48,6 +49,11 @@ elif how != "unnamed":
         os.chown(perf_map, 54321, -1)
 generated = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
 checksum = library().checksum
+if how == "symlink":
+    os.mkdir("private", 0o700)
+    os.chown(shutil.move(perf_map, "private/map"), 54321, -1)
+    os.symlink(os.path.abspath("private/map"), perf_map)
+    os.setuid(54321)
 
 
 def work():

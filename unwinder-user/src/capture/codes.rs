@@ -7,11 +7,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::cpython::Code;
 
 const GENERATION: usize = 32_768;
+const GENERATION_BYTES: usize = 32 << 20;
 
 /// One process's, by address and fingerprint.
 #[derive(Default)]
 pub struct Codes {
     current: FxHashMap<(u64, u32), Rc<Code>>,
+    current_bytes: usize,
     /// For the samples that were taken before the kernel learned of the new epoch.
     previous: FxHashMap<(u64, u32), Rc<Code>>,
     pub epoch: u32,
@@ -24,10 +26,12 @@ impl Codes {
     }
 
     pub fn insert(&mut self, address: u64, fingerprint: u32, code: Rc<Code>) {
-        if self.current.len() >= GENERATION {
+        if self.current.len() >= GENERATION || self.current_bytes >= GENERATION_BYTES {
+            self.current_bytes = 0;
             self.previous = std::mem::take(&mut self.current);
             self.epoch = self.epoch.wrapping_add(1);
         }
+        self.current_bytes += code.bytes();
         self.current.insert((address, fingerprint), code);
     }
 }

@@ -123,6 +123,7 @@ impl Sampler {
         let epoch = target.codes.epoch;
         target.codes.insert(record.address, record.fingerprint, self.resolver.codes.share(code));
         if target.codes.epoch != epoch {
+            self.resolver.codes.remove_unused();
             target.publish(&mut self.installer.tables);
         }
     }

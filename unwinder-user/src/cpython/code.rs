@@ -9,7 +9,7 @@ use super::lines::Lines;
 use crate::profile::{Frame, FrameKind, Text};
 
 /// The most bytes of a name, a file name and a line table that are read.
-const LIMITS: [u32; 3] = [4096, 16_384, 16 << 20];
+const LIMITS: [u32; 3] = [4096, 16_384, 4 << 20];
 const UNKNOWN: &str = "[unknown]";
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -112,6 +112,11 @@ impl Code {
                 Lines::decode(&table.bytes, first_line, minor)
             },
         }
+    }
+
+    /// The memory that its parts take.
+    pub fn bytes(&self) -> usize {
+        self.name.len() + self.file.as_deref().map_or(0, str::len) + self.lines.bytes()
     }
 
     /// The frame that the interpreter puts under a specialised call of a constructor.

@@ -52,6 +52,10 @@ impl Lines {
         lines
     }
 
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.runs[..])
+    }
+
     pub fn at(&self, instruction: u32) -> Option<u32> {
         self.runs
             .get(self.runs.partition_point(|(end, _)| *end <= instruction))

@@ -3,23 +3,28 @@
 //! Everything is read with `pread`, as a mapped file that shrinks would raise SIGBUS.
 
 mod blocks;
+mod rationed;
 mod symbols;
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::ops::Range;
 
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
-use object::{LittleEndian as LE, ReadCache, elf};
+use object::{LittleEndian as LE, elf};
 use unwinder_common::PAGE_SIZE;
 
 use self::blocks::Blocks;
+use self::rationed::Rationed;
 pub use self::symbols::Function;
 
 type Header = elf::FileHeader64<LE>;
 
 /// No section or table that is larger is read into memory.
-const LARGEST_READ: u64 = 1 << 30;
+const LARGEST_READ: u64 = 256 << 20;
+/// For the tables of segments and sections, with their names and notes.
+const HEADER_BYTES: u64 = 8 << 20;
+const MOST_SEGMENTS: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -49,7 +54,7 @@ pub struct Section {
     pub entry_size: u64,
     kind: u32,
     link: u32,
-    compressed: bool,
+    pub compressed: bool,
 }
 
 #[derive(Debug)]
@@ -70,11 +75,11 @@ pub struct ElfFile {
 impl ElfFile {
     pub fn new(file: File) -> Result<Self, Error> {
         let size = file.metadata()?.len();
-        let cache = ReadCache::new(&file);
+        let cache = Rationed::new(&file, HEADER_BYTES);
         let header = Header::parse(&cache).map_err(|_| Error::NotElf)?;
         header.endian().map_err(|_| Error::NotElf)?;
         let (mut segments, mut eh_frame_header, mut build_id) = (Vec::new(), None, None);
-        for segment in header.program_headers(LE, &cache)? {
+        for segment in header.program_headers(LE, &cache)?.iter().take(MOST_SEGMENTS) {
             match segment.p_type(LE) {
                 elf::PT_LOAD => segments.push(Segment {
                     offset: segment.p_offset(LE),
@@ -182,23 +187,34 @@ impl ElfFile {
     }
 
     pub fn section_data(&self, section: &Section) -> io::Result<Vec<u8>> {
-        let bytes = self.read_at_offset(section.offset, section.size)?;
         if !section.compressed {
-            return Ok(bytes);
+            return self.read_at_offset(section.offset, section.size);
         }
+        let mut data = Vec::new();
+        self.unpack(section, LARGEST_READ, &mut data)?;
+        Ok(data)
+    }
+
+    /// Unpacks a compressed section that says truly that it holds at most `most` bytes.
+    pub fn unpack(&self, section: &Section, most: u64, out: &mut impl Write) -> io::Result<u64> {
+        let bytes = self.read_at_offset(section.offset, section.size)?;
         let (header, stream) = object::from_bytes::<elf::CompressionHeader64<LE>>(&bytes)
             .map_err(|()| io::ErrorKind::UnexpectedEof)?;
+        let size = header.ch_size.get(LE);
+        if size > most {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
         if header.ch_type.get(LE) != elf::ELFCOMPRESS_ZLIB {
             return Err(io::ErrorKind::Unsupported.into());
         }
-        let mut data = Vec::new();
-        flate2::read::ZlibDecoder::new(stream).take(LARGEST_READ).read_to_end(&mut data)?;
-        Ok(data)
+        let unpacked = io::copy(&mut flate2::read::ZlibDecoder::new(stream).take(size + 1), out)?;
+        if unpacked > size { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(unpacked) }
     }
 
     /// The name of the separate debug file, and its CRC-32.
     pub fn debug_link(&self) -> Option<(String, u32)> {
-        let data = self.section_data(self.section(".gnu_debuglink")?).ok()?;
+        let section = self.section(".gnu_debuglink")?;
+        let data = self.read_at_offset(section.offset, section.size.min(4096)).ok()?;
         let name = std::ffi::CStr::from_bytes_until_nul(&data).ok()?.to_str().ok()?;
         Some((name.to_owned(), u32::from_le_bytes(*data.last_chunk()?)))
     }
@@ -215,7 +231,7 @@ fn find_build_id(notes: object::read::elf::NoteIterator<'_, Header>) -> Option<V
     let mut notes = notes.map_while(Result::ok);
     let note =
         notes.find(|note| note.name() == b"GNU" && note.n_type(LE) == elf::NT_GNU_BUILD_ID)?;
-    Some(note.desc().to_vec()).filter(|id| !id.is_empty())
+    Some(note.desc().to_vec()).filter(|id| (1..=256).contains(&id.len()))
 }
 
 pub fn hex(bytes: &[u8]) -> String {

@@ -4,11 +4,14 @@ use std::ffi::CStr;
 use std::ops::Range;
 
 use object::read::elf::{FileHeader, Sym};
-use object::{LittleEndian as LE, ReadCache, elf};
+use object::{LittleEndian as LE, elf};
 
-use super::{ElfFile, Header, Section};
+use super::{ElfFile, Header, LARGEST_READ, Rationed, Section};
 
 type Symbol = elf::Sym64<LE>;
+
+/// For the dynamic linker's tables: enough for two million symbols.
+const EXPORT_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Function {
@@ -21,7 +24,7 @@ pub struct Function {
 impl ElfFile {
     /// The addresses of those of `names` that the file defines for the dynamic linker.
     pub fn exports<const N: usize>(&self, names: [&str; N]) -> [Option<Range<u64>>; N] {
-        let cache = ReadCache::new(self.file());
+        let cache = Rationed::new(self.file(), EXPORT_BYTES);
         let found = || {
             let sections = Header::parse(&cache).ok()?.sections(LE, &cache).ok()?;
             let symbols = sections.symbols(LE, &cache, elf::SHT_DYNSYM).ok()?;
@@ -104,7 +107,8 @@ impl ElfFile {
             |kind| self.sections.iter().find(|section| section.kind == kind && section.size > 0);
         // Stripping can leave a remnant of the full table.
         let tables = [elf::SHT_DYNSYM, elf::SHT_SYMTAB].into_iter().filter_map(of_kind);
-        let table = tables.max_by_key(|table| table.size)?;
+        let table =
+            tables.filter(|table| table.size <= LARGEST_READ).max_by_key(|table| table.size)?;
         Some((table, self.sections.get(table.link as usize)?))
     }
 

@@ -58,8 +58,21 @@ impl Access {
         })
     }
 
-    /// A regular file under the process's root.
+    /// A regular file under the process's root, which the process could read itself.
     pub fn open(&self, path: &Path) -> io::Result<File> {
+        let file = self.open_unchecked(path)?;
+        if self.user == 0 {
+            return Ok(file);
+        }
+        self.as_process(|| self.open_unchecked(path)).unwrap_or_else(|| {
+            // An agent that may not change its ids goes by the file's mode.
+            let is_public = file.metadata()?.mode() & libc::S_IROTH != 0;
+            let may_read = is_public || self.owns(&file);
+            if may_read { Ok(file) } else { Err(io::ErrorKind::PermissionDenied.into()) }
+        })
+    }
+
+    fn open_unchecked(&self, path: &Path) -> io::Result<File> {
         open_in_root(&self.root, &self.working_folder.join(path))
     }
 
@@ -70,13 +83,17 @@ impl Access {
 
     /// The text of each of `paths` that the process itself may read, up to a size in bytes.
     pub fn read_sources(&self, paths: &[&Path], largest: u64) -> Vec<Option<String>> {
-        // Credentials belong to a thread, and this one ends with the reading.
-        let reader = || {
-            self.assume().ok()?;
-            Some(paths.iter().map(|path| self.read_source(path, largest).ok()).collect())
-        };
-        let texts = std::thread::scope(|scope| scope.spawn(reader).join());
-        texts.ok().flatten().unwrap_or_default()
+        let read = |path: &&Path| self.read_source(path, largest).ok();
+        self.as_process(|| paths.iter().map(read).collect()).unwrap_or_default()
+    }
+
+    /// Does `work` with the process's credentials, if the agent may take them on.
+    fn as_process<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Option<T> {
+        // Credentials belong to a thread, and this one ends with the work.
+        let worker = || self.assume().ok().map(|()| work());
+        std::thread::scope(|scope| {
+            std::thread::Builder::new().spawn_scoped(scope, worker).ok()?.join().ok()?
+        })
     }
 
     fn assume(&self) -> io::Result<()> {
@@ -94,7 +111,7 @@ impl Access {
     }
 
     fn read_source(&self, path: &Path, largest: u64) -> io::Result<String> {
-        let file = self.open(path)?;
+        let file = self.open_unchecked(path)?;
         // The files of /proc claim to be empty, and /proc/self would be the agent.
         let size = file.metadata()?.len();
         if !(1..=largest).contains(&size) {

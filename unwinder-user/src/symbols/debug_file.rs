@@ -52,7 +52,7 @@ pub fn find_debug_file(
 fn checksum(elf: &ElfFile) -> io::Result<u32> {
     const LARGEST: u64 = 4 << 30;
     let (mut sum, mut chunk, mut offset) = (crc32fast::Hasher::new(), vec![0; 1 << 16], 0);
-    while offset < LARGEST {
+    while offset < LARGEST && elf.size < LARGEST {
         match elf.file().read_at(&mut chunk, offset)? {
             0 => return Ok(sum.finalize()),
             length => {

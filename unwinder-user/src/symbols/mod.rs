@@ -2,6 +2,7 @@
 
 pub mod cython;
 mod debug_file;
+mod demangle;
 mod generated;
 mod native;
 

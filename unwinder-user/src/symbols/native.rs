@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -11,12 +12,14 @@ use blazesym::helper::ElfResolver;
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
 
-use crate::elf::ElfFile;
+use super::demangle::demangle;
+use crate::elf::{ElfFile, Section};
 use crate::process::sealed_file;
 use crate::profile::{Frame, FrameKind, function_name};
 
 const SYMBOL_SECTIONS: [&str; 5] = [".symtab", ".strtab", ".dynsym", ".dynstr", ".shstrtab"];
-const LARGEST_COPY: u64 = 2 << 30;
+const LARGEST_COPY: u64 = 512 << 20;
+const LARGEST_COPY_WITH_LINES: u64 = 2 << 30;
 
 pub struct FileSymbols {
     symbolizer: Symbolizer,
@@ -32,27 +35,10 @@ impl FileSymbols {
             SYMBOL_SECTIONS.contains(&name) || (with_lines && name.starts_with(".debug_"))
         };
         let sections = elf.sections.iter().filter(|section| is_needed(&section.name));
-        let sections =
-            sections.map(|section| section.offset..section.offset.saturating_add(section.size));
-        let ranges: Vec<_> = elf.header_ranges.iter().cloned().chain(sections).collect();
-        let bytes =
-            ranges.iter().fold(0_u64, |sum, range| sum.saturating_add(range.end - range.start));
-        if bytes > LARGEST_COPY {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        let copy = sealed_file(|copy| {
-            const CHUNK: u64 = 1 << 16;
-            copy.set_len(elf.size)?;
-            for range in &ranges {
-                for start in range.clone().step_by(CHUNK as usize) {
-                    copy.write_all_at(
-                        &elf.read_at_offset(start, CHUNK.min(range.end - start))?,
-                        start,
-                    )?;
-                }
-            }
-            Ok(())
-        })?;
+        let ranges: Vec<_> =
+            elf.header_ranges.iter().cloned().chain(sections.map(extent)).collect();
+        check_size(elf, &ranges, if with_lines { LARGEST_COPY_WITH_LINES } else { LARGEST_COPY })?;
+        let copy = sealed_file(|copy| copy_ranges(elf, &ranges, copy))?;
         let path = PathBuf::from(format!("/proc/self/fd/{}", copy.as_raw_fd()));
         let mut symbolizer =
             Symbolizer::builder().enable_auto_reload(false).enable_code_info(with_lines);
@@ -80,7 +66,7 @@ impl FileSymbols {
             file: place.map(|place| place.to_path().to_string_lossy().into()),
             line: place.and_then(|place| place.line).unwrap_or(0),
             inlined,
-            ..Frame::new(FrameKind::Native, function_name(name))
+            ..Frame::new(FrameKind::Native, function_name(&demangle(name)))
         };
         let inlined =
             symbol.inlined.iter().map(|call| frame(&call.name, call.code_info.as_ref(), true));
@@ -89,4 +75,51 @@ impl FileSymbols {
             .chain(inlined)
             .collect()
     }
+}
+
+fn extent(section: &Section) -> Range<u64> {
+    section.offset..section.offset.saturating_add(section.size)
+}
+
+/// Counts what is compressed at its full size too, as blazesym unpacks it without a limit.
+fn check_size(elf: &ElfFile, ranges: &[Range<u64>], mut left: u64) -> io::Result<()> {
+    const MOST_RANGES: usize = 256;
+    let too_large = || io::Error::from(io::ErrorKind::FileTooLarge);
+    if ranges.len() > MOST_RANGES {
+        return Err(too_large());
+    }
+    for range in ranges {
+        left = left.checked_sub(range.end - range.start).ok_or_else(too_large)?;
+    }
+    let is_copied = |section: &Section| ranges.iter().any(|range| range.contains(&section.offset));
+    for section in elf.sections.iter().filter(|section| section.compressed && is_copied(section)) {
+        match elf.unpack(section, left, &mut io::sink()) {
+            Ok(size) => left = left.checked_sub(size.max(section.size)).ok_or_else(too_large)?,
+            // blazesym cannot unpack it either, and makes do without it.
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                left = left.checked_sub(section.size).ok_or_else(too_large)?;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+fn copy_ranges(elf: &ElfFile, ranges: &[Range<u64>], copy: &File) -> io::Result<()> {
+    const CHUNK: u64 = 1 << 16;
+    /// More is no table but a hole, which costs the file's owner nothing.
+    const MOST_BLANK_CHUNKS: u32 = 256;
+    let mut blank_chunks = 0;
+    copy.set_len(elf.size)?;
+    for range in ranges {
+        for start in range.clone().step_by(CHUNK as usize) {
+            let chunk = elf.read_at_offset(start, CHUNK.min(range.end - start))?;
+            blank_chunks += u32::from(chunk.iter().all(|byte| *byte == 0));
+            if blank_chunks > MOST_BLANK_CHUNKS {
+                return Err(io::ErrorKind::InvalidData.into());
+            }
+            copy.write_all_at(&chunk, start)?;
+        }
+    }
+    Ok(())
 }
