@@ -4,6 +4,7 @@ mod bad_input;
 mod compare_files;
 mod compare_live;
 mod diff;
+mod help;
 mod outputs;
 mod page;
 mod readers;

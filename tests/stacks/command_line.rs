@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
+use unwinder_testkit::checkout;
 use unwinder_testkit::command::output;
 
 use crate::session::{Session, UNWINDER, words, workload};
@@ -127,6 +128,82 @@ fn the_documented_capabilities_are_enough() {
         "system_call",
         "do_syscall_64",
     ]);
+}
+
+/// Its profiler is `nobody` with these capabilities, and a copy that this user can reach.
+fn without_root(capabilities: &[&str]) -> Session {
+    let mut session = open_to_all(Session::new());
+    output(&mut session.command(&["install".into(), UNWINDER.into(), "unwinder".into()])).unwrap();
+    let kept: String = capabilities.iter().map(|name| format!(",+{name}")).collect();
+    session.wrapper = words(&format!(
+        "setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups --inh-caps -all{kept} \
+         --ambient-caps -all{kept} sh -c"
+    ));
+    session.wrapper.push("exec ./unwinder \"$@\"".into());
+    session
+}
+
+#[test]
+fn without_root_four_capabilities_record_another_user_and_its_private_library() {
+    const NEEDED: [&str; 4] = ["bpf", "perfmon", "sys_ptrace", "dac_read_search"];
+    let (python, private) = (python!("3.13"), Session::new());
+    let copy = "chmod 700 . && cp $NATIVE/libcases.so $NATIVE/libtiny.so .";
+    output(&mut private.command(&["sh".into(), "-c".into(), copy.into()])).unwrap();
+    let record = |capabilities: &[&str]| {
+        let session = without_root(capabilities).env("NATIVE", private.path("").to_str().unwrap());
+        session.attach(&workload(&python, "callback.py --wait"))
+    };
+    record(&NEEDED).assert_hot_stack(&[
+        "<module>",
+        "run",
+        "main",
+        "sort_rows",
+        "compare",
+        "checksum",
+    ]);
+    assert!(record(&NEEDED[..3]).hot_share("[incomplete: file-unreadable]") > 0.9);
+    let target = private.start(&workload(&python, "pure.py --wait"));
+    // What can be read without CAP_SYS_PTRACE differs from kernel to kernel.
+    for lacking in &NEEDED[..2] {
+        let others: Vec<_> = NEEDED.into_iter().filter(|name| name != lacking).collect();
+        let arguments = words(&format!("-d 1 -p {}", target.child.0.id()));
+        let (status, stderr) = attempt(&without_root(&others), &arguments);
+        assert!(status == 1 && stderr.contains(&lacking.to_uppercase()), "{lacking}: {stderr}");
+    }
+}
+
+#[test]
+fn without_root_two_capabilities_record_ones_own_command() {
+    let session = without_root(&["bpf", "perfmon"]);
+    for name in ["harness.py", "pure.py"] {
+        fs::copy(checkout("tests/workloads").join(name), session.path(name)).unwrap();
+    }
+    let recorded = session.launch(&[python!("debian").words(), words("pure.py")].concat());
+    recorded.assert_hot_stack(&["<module>", "run", "rank", "crunch"]);
+}
+
+#[test]
+fn py_spys_flags_work_and_a_commands_own_are_left_alone() {
+    let session = Session::new();
+    let flags = "-o out -f raw -r 100 -n -s --nonblocking --idle --threads --function";
+    let program = "import sys, time\ndef nap(): time.sleep(0.5)\nnap()\nassert sys.argv[1:] == ['-n', '--idle']";
+    let command = [python!("3.13").words(), vec!["-c".into(), program.into()], words("-n --idle")];
+    let (status, stderr) =
+        attempt(&session, &[words(flags), words("--"), command.concat()].concat());
+    assert_eq!(status, 0, "{stderr}");
+    let folded = fs::read_to_string(session.path("out")).unwrap();
+    let is_nap = |line: &str| line.starts_with("[thread: ") && line.contains(";nap (<string>);");
+    assert!(folded.lines().any(is_nap), "{folded}");
+    for (arguments, tip) in [
+        ("-p 2147483647 -f chrometrace", "speedscope and firefox"),
+        ("-p 2147483647 -d unlimited", "without -d"),
+        ("-p 2147483647 -F", "--no-lines"),
+        ("-p 2147483647 -gi", "one by one"),
+        ("-o out.svg python3 app.py", "after `--`"),
+    ] {
+        let (status, stderr) = attempt(&session, &words(arguments));
+        assert!(status == 2 && stderr.contains(tip), "{arguments}: {stderr}");
+    }
 }
 
 #[test]

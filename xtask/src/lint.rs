@@ -28,8 +28,17 @@ pub fn main() -> Result<()> {
         "warnings",
     ]))?;
     ebpf::clippy()?;
+    licences()?;
     python_and_shell()?;
     javascript()
+}
+
+fn licences() -> Result<()> {
+    let program = on_path("cargo-deny").or_else(|_| {
+        let prefix = packages::conda("tools/cargo-deny", &["cargo-deny=0.19"]);
+        prefix.map(|prefix| prefix.join("bin/cargo-deny"))
+    })?;
+    run(Command::new(program).current_dir(checkout("")).args(["--locked", "check", "licenses"]))
 }
 
 fn python_and_shell() -> Result<()> {
@@ -44,7 +53,7 @@ fn python_and_shell() -> Result<()> {
     run(tool("mypy")
         .args(["--strict", "--ignore-missing-imports", "--cache-dir=/dev/null"])
         .args(files(&["examples/*.py", "xtask/*.py"])?))?;
-    run(tool("shellcheck").args(files(&[".ci/run", "*.sh"])?))
+    run(tool("shellcheck").args(files(&[".ci/run", "*.sh", "deploy/debian/p*"])?))
 }
 
 fn javascript() -> Result<()> {

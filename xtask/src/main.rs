@@ -2,12 +2,15 @@
 
 mod bench;
 mod continuous;
+mod dist;
 mod ebpf;
+mod fuzz;
 mod host;
 mod layouts;
 mod lint;
 mod meter;
 mod pythons;
+mod suite;
 mod test;
 
 use std::process::ExitCode;
@@ -27,6 +30,12 @@ enum Verb {
     Pythons(pythons::Args),
     /// Generate the table of interpreter layouts from CPython's headers
     Layouts(layouts::Args),
+    /// Build the tarball, the .deb and the wheel, and try each
+    Dist(dist::Args),
+    /// Fuzz the parsers
+    Fuzz(fuzz::Args),
+    /// Run CPython's own tests with and without the profiler
+    Suite(suite::Args),
     /// Measure unwinder beside its peers
     Bench(bench::Args),
     #[command(flatten)]
@@ -42,6 +51,9 @@ fn main() -> ExitCode {
         Verb::Ebpf(args) => ebpf::main(args),
         Verb::Pythons(args) => pythons::main(args),
         Verb::Layouts(args) => layouts::main(args),
+        Verb::Dist(args) => dist::main(args),
+        Verb::Fuzz(args) => fuzz::main(args),
+        Verb::Suite(args) => suite::main(args),
         Verb::Bench(args) => bench::main(args),
         Verb::Host(verb) => verb.run(),
         Verb::Continuous(verb) => verb.run(),

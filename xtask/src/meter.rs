@@ -94,9 +94,12 @@ impl Binary {
             return Ok(given.canonicalize()?);
         }
         command::run(cargo().args(["build", "--release", "--package", "unwinder"]))?;
-        let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
-        Ok(checkout("").join(target).join("release/unwinder"))
+        Ok(target_folder().join("release/unwinder"))
     }
+}
+
+pub fn target_folder() -> PathBuf {
+    checkout("").join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
 pub fn cargo() -> Command {

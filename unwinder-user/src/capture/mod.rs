@@ -85,6 +85,22 @@ pub struct Options {
     pub sources: bool,
 }
 
+impl Options {
+    /// The defaults for `target`.
+    pub fn new(target: Target) -> Self {
+        Self {
+            rate: if matches!(target, Target::Launched | Target::Pids(_)) { 997 } else { 99 },
+            target,
+            mode: Mode::Cpu,
+            follow_children: true,
+            unwind: Unwind::Auto,
+            debug_folders: Vec::new(),
+            native_lines: false,
+            sources: false,
+        }
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]

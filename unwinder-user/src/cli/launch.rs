@@ -1,6 +1,6 @@
 //! Prepares the command to record, as the user who called sudo.
 
-use std::ffi::{CStr, CString, OsStr, OsString};
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -10,6 +10,9 @@ use std::process::Command;
 use rustix::process::{Resource, Rlimit};
 
 use super::failure::Failure;
+
+/// The last folder is where NixOS keeps its programs.
+const SYSTEM_PATH: &str = "/usr/bin:/bin:/run/current-system/sw/bin";
 
 /// The user who called sudo.
 #[derive(Clone, Copy, Debug)]
@@ -30,23 +33,23 @@ impl Caller {
     }
 
     /// The name and the home folder.
-    fn account(self) -> Option<(CString, CString)> {
-        // SAFETY: the entry is copied at once, and nothing else in this program looks users up.
-        unsafe {
-            let entry = libc::getpwuid(self.user).as_ref()?;
-            Some((CStr::from_ptr(entry.pw_name).into(), CStr::from_ptr(entry.pw_dir).into()))
-        }
+    fn account(self) -> Option<(String, String)> {
+        let entry = look_up("getent", &["passwd", &self.user.to_string()])?;
+        let fields: Vec<_> = entry.split(':').collect();
+        Some((fields[0].to_owned(), (*fields.get(5)?).to_owned()))
     }
 
-    fn groups(self, name: &CStr) -> Vec<u32> {
-        let (mut groups, mut count) = (vec![0; 65_536], 65_536);
-        // SAFETY: `groups` has room for `count` ids.
-        let found = unsafe {
-            libc::getgrouplist(name.as_ptr(), self.group, groups.as_mut_ptr(), &mut count)
-        };
-        groups.truncate(found.max(0) as usize);
-        groups
+    fn groups(name: &str) -> Vec<u32> {
+        let listed = look_up("id", &["-G", "--", name]).unwrap_or_default();
+        listed.split_whitespace().filter_map(|id| id.parse().ok()).collect()
     }
+}
+
+/// Asks one of the system's programs, as a static build cannot reach LDAP and its kind.
+fn look_up(program: &str, arguments: &[&str]) -> Option<String> {
+    let mut command = Command::new(program);
+    let output = command.args(arguments).env("PATH", SYSTEM_PATH).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// `open_files` is the limit from before the agent raised its own.
@@ -54,12 +57,9 @@ pub fn prepare(words: &[OsString], caller: Option<Caller>, open_files: Rlimit) -
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
     let mut groups = Vec::new();
-    if let Some((caller, (name, home))) =
-        caller.and_then(|caller| Some((caller, caller.account()?)))
-    {
-        let text = |text: &CStr| OsStr::from_bytes(text.to_bytes()).to_owned();
-        command.env("HOME", text(&home)).env("USER", text(&name)).env("LOGNAME", text(&name));
-        groups = caller.groups(&name);
+    if let Some((name, home)) = caller.and_then(Caller::account) {
+        command.env("HOME", home).env("USER", &name).env("LOGNAME", &name);
+        groups = Caller::groups(&name);
     }
     let become_caller = move || {
         rustix::process::setrlimit(Resource::Nofile, open_files)?;

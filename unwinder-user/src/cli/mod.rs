@@ -6,8 +6,10 @@ mod files;
 mod gil;
 mod launch;
 mod live;
+mod py_spy;
 mod record;
 mod recording;
+mod reference;
 mod sampling;
 mod signals;
 mod target;
@@ -15,11 +17,16 @@ mod target;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// A sampling profiler for CPython: one true stack of Python, native and kernel frames.
 #[derive(Parser)]
 #[command(name = "unwinder", version)]
+#[command(after_help = "\
+Examples:
+  sudo unwinder record -- python3 app.py
+  sudo unwinder top -p 1234
+  sudo unwinder doctor")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -34,18 +41,35 @@ enum Command {
     Files(files::Command),
     #[command(flatten)]
     Continuous(continuous::Command),
+    #[command(flatten)]
+    Reference(reference::Command),
 }
 
 /// Runs the `unwinder` command with this process's arguments.
 #[doc(hidden)]
 pub fn run_command_line() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    use_built_in_resolver();
+    let parsed = py_spy::parse::<Cli>(std::env::args_os().collect());
+    let outcome = match parsed.unwrap_or_else(|error| error.exit()).command {
         Command::Record(args) => return args.run(),
         Command::Live(command) => command.run(),
         Command::Files(command) => command.run(),
         Command::Continuous(command) => command.run(),
+        Command::Reference(command) => command.run(Cli::command()),
     };
     outcome.unwrap_or_else(|error| failure::Failure::report(&error, 1))
+}
+
+/// A static glibc would load the host's name service modules, which were built for another one.
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+fn use_built_in_resolver() {
+    use std::ffi::{c_char, c_int};
+    unsafe extern "C" {
+        fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+    }
+    // SAFETY: both are C strings, and no other thread runs yet.
+    unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
 }
 
 /// `UNWINDER_LOG=debug` adds the kernel program's own messages.

@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal};
+use rustix::process::{Resource, Rlimit, Signal};
 
 use super::failure::Failure;
 use super::launch::{self, Caller};
 use super::signals::Signals;
 use super::target::TargetArgs;
 use crate::capture::{Capture, Options};
-use crate::process::tree;
+use crate::process::{end_notice, tree};
 
 /// How long a command that was asked to end is waited for.
 const PATIENCE: Timespec = Timespec { tv_sec: 10, tv_nsec: 0 };
@@ -62,9 +62,7 @@ impl Recording {
             .iter()
             .map(Child::id)
             .chain(target.pid.iter().filter_map(|pid| tree::process_of(*pid)));
-        let handle =
-            |pid| rustix::process::pidfd_open(Pid::from_raw(pid as i32)?, PidfdFlags::empty()).ok();
-        let running: Vec<_> = pids.filter_map(handle).collect();
+        let running: Vec<_> = pids.filter_map(end_notice).collect();
         anyhow::ensure!(
             target.pid.is_empty() || !running.is_empty(),
             "the process ended before the recording began"

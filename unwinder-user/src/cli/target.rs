@@ -3,9 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::capture::{Options, Target, Unwind};
+use crate::capture::{Options, Target};
 use crate::process::{self, Pid};
-use crate::profile::Mode;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(skip)]
@@ -45,16 +44,7 @@ impl TargetArgs {
 
     /// The options for `target`, with its default rate.
     pub fn options(&self, target: Target) -> Options {
-        Options {
-            rate: if matches!(target, Target::Launched | Target::Pids(_)) { 997 } else { 99 },
-            target,
-            mode: Mode::Cpu,
-            follow_children: !self.no_children,
-            unwind: Unwind::Auto,
-            debug_folders: Vec::new(),
-            native_lines: false,
-            sources: false,
-        }
+        Options { follow_children: !self.no_children, ..Options::new(target) }
     }
 
     pub fn title(&self) -> String {

@@ -7,3 +7,5 @@ mod lines;
 
 pub use build::{Build, Contents, Version};
 pub use code::Code;
+#[cfg(test)]
+pub use {layouts::of as layout_of, lines::Lines};

@@ -1,4 +1,4 @@
-//! The bounds on what is read. docs/formats.md lists them.
+//! The bounds on what is read. docs/limits.md lists them.
 
 use super::error::Fault;
 use super::spelling::thousands;

@@ -26,6 +26,12 @@ fn live_thread(pid: Pid) -> Pid {
     if is_live(&pid) { pid } else { tree::threads(pid).into_iter().find(is_live).unwrap_or(pid) }
 }
 
+/// Becomes readable when the process has ended.
+pub fn end_notice(pid: Pid) -> Option<std::os::fd::OwnedFd> {
+    let pid = rustix::process::Pid::from_raw(pid.try_into().ok()?)?;
+    rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok()
+}
+
 pub fn exists(pid: Pid) -> bool {
     std::fs::exists(proc_path(pid, "")).unwrap_or(true)
 }

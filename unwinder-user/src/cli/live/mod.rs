@@ -48,7 +48,7 @@ fn pid_parser() -> clap::builder::RangedI64ValueParser<u32> {
 }
 
 /// Says whether anyone still reads. A closed pipe is no error.
-fn print(text: &str) -> Result<bool> {
+pub(super) fn print(text: &str) -> Result<bool> {
     let mut out = io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
