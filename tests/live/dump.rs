@@ -61,7 +61,7 @@ fn both_sides_of_a_deadlock_on_every_version() {
         assert!(threads[1]["wait"].as_str().unwrap().contains("futex"));
         let frames = list(&threads[1]["frames"]);
         let depth = |part| frames.iter().position(|it| it["name"].as_str().unwrap().contains(part));
-        let mut order = vec!["do_syscall_64", "want_right", "sort", "forward"];
+        let mut order = vec!["_sys_futex", "want_right", "sort", "forward"];
         order.retain(|name| version != "debian" || *name != "sort");
         let depths: Vec<_> = order.into_iter().map(|name| depth(name).unwrap()).collect();
         assert!(depths.is_sorted(), "{version}: {frames:#?}");

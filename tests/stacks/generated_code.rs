@@ -65,9 +65,10 @@ fn a_jitdump_that_is_still_empty_leaves_the_template() {
 
 #[test]
 fn other_generated_code_is_crossed_and_named() {
+    let derived = if cfg!(target_arch = "aarch64") { "prologue" } else { "frame_pointer" };
     let ways = [
-        ("unnamed", "[anon]", "frame_pointer"),
-        ("perf-map", "mapped", "frame_pointer"),
+        ("unnamed", "[anon]", derived),
+        ("perf-map", "mapped", derived),
         ("jitdump", "dumped", "dwarf"),
     ];
     for (version, (how, name, method)) in

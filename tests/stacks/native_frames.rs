@@ -3,6 +3,11 @@
 use crate::recorded::Recorded;
 use crate::session::{Session, record, workload};
 
+const IS_ARM: bool = cfg!(target_arch = "aarch64");
+const FOREIGN_CALL: &str = if IS_ARM { "ffi_call_SYSV" } else { "ffi_call_unix64" };
+const SYSTEM_CALL: &str = if IS_ARM { "el0_svc_[k]" } else { "do_syscall_64" };
+const PAGE_FAULT: &str = if IS_ARM { "el0_da" } else { "asm_exc_page_fault" };
+
 /// A true stack through `native_case.py`.
 fn under_work<'a>(native: &[&'a str]) -> Vec<&'a str> {
     [&["<module>", "run", "work"], native].concat()
@@ -44,15 +49,12 @@ fn every_frame_from_the_entry_point_to_the_leaf_is_in_its_place() {
     let runs: [&[&str]; 4] = [
         &["Py_BytesMain", "Py_RunMain"],
         &["PyEval_EvalCode", eval, "<module>", "run", "main"],
-        &["ffi_call_unix64", "sort_rows"],
+        &[FOREIGN_CALL, "sort_rows"],
         &[eval, "compare"],
     ];
     let places = runs.map(|run| names.windows(run.len()).position(|window| window == run));
     assert!(places.iter().all(Option::is_some) && places.is_sorted(), "{names:?}");
-    assert_eq!(
-        (names[0], &names[names.len() - 2..]),
-        ("_start", &["ffi_call_unix64", "checksum"][..])
-    );
+    assert_eq!((names[0], &names[names.len() - 2..]), ("_start", &[FOREIGN_CALL, "checksum"][..]));
 }
 
 #[test]
@@ -105,6 +107,16 @@ fn signal_handlers() {
     }
 }
 
+/// The tests' libraries sign theirs wherever the CPU can.
+#[test]
+#[cfg(target_arch = "aarch64")]
+fn signed_return_addresses() {
+    use anyhow::Context;
+    let has_signatures = unwinder_common::arch::address_bits() < 55;
+    require!(has_signatures.then_some(()).context("this CPU has no pointer authentication"));
+    assert_case(&["with_cold_part", "rarely", "checksum"]);
+}
+
 #[test]
 fn alloca() {
     assert_case(&["with_alloca", "allocating", "checksum"]);
@@ -129,19 +141,13 @@ fn prologues_and_epilogues() {
 #[test]
 fn inside_a_system_call() {
     let Some(recorded) = case(Session::new(), "system_call") else { return };
-    recorded
-        .listing(&["do_syscall_64"])
-        .assert_hot_stack(&under_work(&["system_call", "do_syscall_64"]));
+    recorded.listing(&[SYSTEM_CALL]).assert_hot_stack(&under_work(&["system_call", SYSTEM_CALL]));
 }
 
 #[test]
 fn inside_a_page_fault() {
     let Some(recorded) = case(Session::new(), "page_faults") else { return };
-    assert_spread(
-        &recorded.listing(&["asm_exc_page_fault"]),
-        &["page_faults", "asm_exc_page_fault"],
-        1,
-    );
+    assert_spread(&recorded.listing(&[PAGE_FAULT]), &["page_faults", PAGE_FAULT], 1);
 }
 
 #[test]

@@ -35,6 +35,11 @@ pub trait Memory: Repeat {
     fn field(&self, base: u64, offset: u32) -> Result<u64, Fault> {
         self.word(base.wrapping_add(offset.into()))
     }
+
+    /// How many bits an address has. Only a program on the target's CPU can ask it.
+    fn address_bits(&self) -> u32 {
+        crate::arch::address_bits()
+    }
 }
 
 /// A copy of up to `WORDS` words of the target. `WORDS` is a power of two.

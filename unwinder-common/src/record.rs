@@ -142,7 +142,7 @@ pub struct Sleeper {
 
 const _: () = assert!(size_of::<WaitEnd>() == 48);
 const _: () = assert!(size_of::<Skipping>() == 16);
-const _: () = assert!(size_of::<Sleeper>() == 496);
+const _: () = assert!(size_of::<Sleeper>() == 328 + size_of::<KernelRegisters>());
 const _: () = assert!(size_of::<Sample>() == 64);
 const _: () = assert!(size_of::<StackPage>() == 4120);
 const _: () = assert!(size_of::<Code>() == 112);

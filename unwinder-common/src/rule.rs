@@ -96,6 +96,10 @@ impl Saved {
         Self((words * -8) | 2)
     }
 
+    pub const fn in_register(register: u8) -> Self {
+        Self((register as i16 * 8) | 5)
+    }
+
     pub fn place(self) -> Place {
         let offset = self.0 & !7;
         match self.0 & 7 {

@@ -113,6 +113,8 @@ pub struct Settings {
     /// are not recorded.
     pub walks_per_window: u32,
     pub reads_gil: u32,
+    /// [`crate::arch::address_bits`].
+    pub address_bits: u32,
     pub offsets: KernelOffsets,
 }
 
@@ -130,7 +132,9 @@ pub struct KernelOffsets {
     pub task_leader: u32,
     pub task_numbers: u32,
     pub task_signal: u32,
-    pub task_thread_pointer: u32,
+    pub task_thread_register: u32,
+    /// Zero if the kernel has none.
+    pub task_robust_list: u32,
     pub task_in_execve_bit: u32,
     pub signal_live_threads: u32,
     pub mm_stack_start: u32,

@@ -28,6 +28,11 @@ impl Memory for UserMemory {
         };
         if status == 0 { Ok(()) } else { Err(Fault) }
     }
+
+    #[inline(always)]
+    fn address_bits(&self) -> u32 {
+        settings().address_bits
+    }
 }
 
 #[inline(always)]

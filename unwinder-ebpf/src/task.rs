@@ -92,7 +92,12 @@ impl Task {
     }
 
     pub fn thread_pointer(self) -> u64 {
-        read_kernel(self.0, settings().offsets.task_thread_pointer)
+        let offsets = &settings().offsets;
+        let robust_list = || match offsets.task_robust_list {
+            0 => 0,
+            offset => read_kernel(self.0, offset),
+        };
+        arch::thread_pointer(read_kernel(self.0, offsets.task_thread_register), robust_list)
     }
 
     /// The stack pointer with which the program started.
@@ -138,7 +143,10 @@ pub fn current_user_registers(registers: &mut KernelRegisters) {
 pub fn current_place() -> u32 {
     // SAFETY: the helpers have no preconditions.
     let saved = unsafe { bpf::bpf_task_pt_regs(bpf::bpf_get_current_task_btf()) };
-    let [pc, _, _, stack_pointer] = read_kernel::<[u64; 4]>(saved as u64, arch::PC_WORD as u32 * 8);
+    let first = arch::PC_WORD.min(arch::STACK_POINTER_WORD);
+    let words: [u64; 4] = read_kernel(saved as u64, first as u32 * 8);
+    let (pc, stack_pointer) =
+        (words[arch::PC_WORD - first], words[arch::STACK_POINTER_WORD - first]);
     unwinder_common::opaque(mix(pc, stack_pointer << 20) >> 32) as u32
 }
 

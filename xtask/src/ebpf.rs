@@ -1,4 +1,4 @@
-//! Builds the kernel program with stable Rust, and checks the committed object against its source.
+//! Builds the kernel program with stable Rust, and checks the committed objects against their source.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,10 +6,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use unwinder_testkit::command::{on_path, output, run};
+use unwinder_testkit::cpu::Cpu;
 use unwinder_testkit::{cache, checkout};
 
 const LINKER_VERSION: &str = "0.13.0";
-const OBJECT: &str = "unwinder-user/bpf/x86_64.o";
+const OBJECTS: &str = "unwinder-user/bpf";
 const DIGEST: &str = "unwinder-user/bpf/source.crc32";
 const SOURCES: [&str; 2] = ["unwinder-common", "unwinder-ebpf"];
 
@@ -27,30 +28,37 @@ pub fn main(args: Args) -> Result<()> {
 pub fn check() -> Result<()> {
     ensure!(
         fs::read_to_string(checkout(DIGEST))? == source_digest()?,
-        "{OBJECT} is older than its source: run `cargo xtask ebpf` and commit the result"
+        "the objects in {OBJECTS} are older than their source: run `cargo xtask ebpf` and commit the result"
     );
     Ok(())
 }
 
 pub fn build() -> Result<()> {
     let toolchain = Toolchain::find()?;
-    run(&mut toolchain.cargo("build")?)?;
-    let built = checkout("unwinder-ebpf/target/bpfel-unknown-none/release/unwinder-ebpf");
-    let stripped = built.with_extension("o");
-    let tools = toolchain.sysroot.join("lib/rustlib").join(&toolchain.host).join("bin");
-    let mut strip = Command::new(tools.join("rust-objcopy"));
-    strip.env("LD_LIBRARY_PATH", toolchain.sysroot.join("lib"));
-    run(strip.arg("--strip-debug").arg(built).arg(&stripped))?;
-    // Writing the same bytes again would make cargo rebuild the agent.
-    let object = fs::read(stripped)?;
-    if fs::read(checkout(OBJECT)).ok().as_ref() != Some(&object) {
-        fs::write(checkout(OBJECT), object)?;
-    }
+    Cpu::ALL.into_iter().try_for_each(|cpu| build_for(cpu, &toolchain))?;
     Ok(fs::write(checkout(DIGEST), source_digest()?)?)
 }
 
+fn build_for(cpu: Cpu, toolchain: &Toolchain) -> Result<()> {
+    run(&mut toolchain.cargo("build", cpu)?)?;
+    let built = checkout("unwinder-ebpf/target/bpfel-unknown-none/release/unwinder-ebpf");
+    let stripped = built.with_extension("o");
+    let mut strip = Command::new(toolchain.tools().join("rust-objcopy"));
+    strip.env("LD_LIBRARY_PATH", toolchain.sysroot.join("lib"));
+    run(strip.arg("--strip-debug").arg(built).arg(&stripped))?;
+    // Writing the same bytes again would make cargo rebuild the agent.
+    let (object, committed) =
+        (fs::read(stripped)?, checkout(&format!("{OBJECTS}/{}.o", cpu.name())));
+    if fs::read(&committed).ok().as_ref() != Some(&object) {
+        fs::write(committed, object)?;
+    }
+    Ok(())
+}
+
 pub fn clippy() -> Result<()> {
-    run(Toolchain::find()?.cargo("clippy")?.args(["--", "--deny", "warnings"]))
+    let toolchain = Toolchain::find()?;
+    let check = |cpu| run(toolchain.cargo("clippy", cpu)?.args(["--", "--deny", "warnings"]));
+    Cpu::ALL.into_iter().try_for_each(check)
 }
 
 fn source_digest() -> Result<String> {
@@ -68,7 +76,7 @@ fn source_digest() -> Result<String> {
     Ok(format!("{:08x}\n", digest.finalize()))
 }
 
-struct Toolchain {
+pub struct Toolchain {
     sysroot: PathBuf,
     host: String,
     release: String,
@@ -76,7 +84,7 @@ struct Toolchain {
 }
 
 impl Toolchain {
-    fn find() -> Result<Self> {
+    pub fn find() -> Result<Self> {
         let version = output(Command::new("rustc").arg("-vV"))?;
         let field = |name: &str| {
             let value = version.lines().find_map(|line| line.strip_prefix(name));
@@ -90,11 +98,25 @@ impl Toolchain {
         })
     }
 
-    fn cargo(&self, verb: &str) -> Result<Command> {
+    /// The folder of the linker and the other programs that come with rustc.
+    pub fn tools(&self) -> PathBuf {
+        self.sysroot.join("lib/rustlib").join(&self.host).join("bin")
+    }
+
+    /// Lets `cargo` build the standard library, which is an unstable feature of it.
+    pub fn allow_build_std(&self, cargo: &mut Command) -> Result<()> {
+        cargo
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("__CARGO_TESTS_ONLY_SRC_ROOT", self.library_source()?);
+        Ok(())
+    }
+
+    fn cargo(&self, verb: &str, cpu: Cpu) -> Result<Command> {
         let (library, linker) = (self.library_source()?, self.linker()?);
         let home = std::env::var("HOME").unwrap_or_default();
         let cargo_home = std::env::var("CARGO_HOME").unwrap_or(format!("{home}/.cargo"));
         let flags = [
+            // It picks only aya's own types for registers, which the program does not use.
             "--cfg=bpf_target_arch=\"x86_64\"".to_owned(),
             "-Cdebuginfo=2".to_owned(),
             "-Ctarget-cpu=v3".to_owned(),
@@ -107,8 +129,9 @@ impl Toolchain {
         let mut cargo = Command::new("cargo");
         cargo.current_dir(checkout("unwinder-ebpf")).env_remove("CARGO_TARGET_DIR");
         cargo.args([verb, "--release", "--target", "bpfel-unknown-none", "-Zbuild-std=core"]);
-        // No `core` is shipped for BPF, and building it is an unstable feature of cargo.
-        cargo.env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", library);
+        cargo.args((cpu == Cpu::Aarch64).then_some("--features=aarch64"));
+        // No `core` is shipped for BPF.
+        self.allow_build_std(&mut cargo)?;
         cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
         Ok(cargo)
     }

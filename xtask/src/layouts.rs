@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use unwinder_testkit::command::output;
+use unwinder_testkit::cpu::Cpu;
 use unwinder_testkit::{checkout, pythons};
 
 const TABLE: &str = "unwinder-user/src/cpython/layouts.txt";
@@ -20,7 +21,10 @@ pub struct Args {
 pub fn main(args: Args) -> Result<()> {
     let mut rows: BTreeMap<String, BTreeMap<&str, String>> = BTreeMap::new();
     for version in pythons::VERSIONS {
-        for line in probe(version)?.lines() {
+        let (usual, other) = (probe(version, Cpu::X86_64)?, probe(version, Cpu::Aarch64)?);
+        let differing = other.lines().filter(|line| !usual.lines().any(|usual| usual == *line));
+        for line in usual.lines().map(str::to_owned).chain(differing.map(|it| format!("arm.{it}")))
+        {
             let (name, value) = line.split_once(' ').context("the probe printed no value")?;
             rows.entry(name.to_owned()).or_default().insert(version, value.to_owned());
         }
@@ -42,12 +46,15 @@ pub fn main(args: Args) -> Result<()> {
     Ok(())
 }
 
-fn probe(version: &str) -> Result<String> {
+/// The headers are the same for each CPU, but the sizes of the C library's types are not.
+fn probe(version: &str, cpu: Cpu) -> Result<String> {
     let include = pythons::get(version)?.config("INCLUDEPY")?;
     let folder = tempfile::tempdir()?;
     let program = folder.path().join("probe");
-    let mut compile = Command::new("cc");
+    let mut compile = Command::new(cpu.tool("gcc")?);
+    // A cross compiler lacks crypt.h, which 3.8 includes.
+    compile.args(["-static", "-idirafter", "/usr/include"]);
     compile.args(["-w", &format!("-I{include}"), &format!("-I{include}/internal/mimalloc"), "-o"]);
     output(compile.arg(&program).arg(checkout("xtask/src/layouts.c")))?;
-    output(&mut Command::new(program))
+    output(&mut cpu.run(&program)?)
 }

@@ -4,6 +4,7 @@ pub mod browser;
 pub mod cache;
 pub mod cgroup;
 pub mod command;
+pub mod cpu;
 pub mod crowding;
 pub mod native;
 pub mod packages;

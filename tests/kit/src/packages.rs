@@ -8,13 +8,20 @@ use anyhow::{Context, Result};
 
 use crate::cache;
 use crate::command::{on_path, output};
+use crate::cpu::Cpu;
 
 /// The prefix of an environment that holds these conda-forge packages.
 pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
-    cache::provide(name, &packages.join(" "), |prefix| {
+    conda_for(Cpu::HOST, name, packages)
+}
+
+pub fn conda_for(cpu: Cpu, name: &str, packages: &[&str]) -> Result<PathBuf> {
+    cache::provide(&cpu.cache_name(name), &packages.join(" "), |prefix| {
+        let platform = if cpu == Cpu::X86_64 { "linux-64" } else { "linux-aarch64" };
         let mut create = Command::new(on_path("micromamba")?);
-        create.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]);
-        output(create.arg(prefix).args(packages)).map(drop)
+        create.args(["create", "--yes", "--quiet", "--channel", "conda-forge"]);
+        output(create.args(["--platform", platform, "--prefix"]).arg(prefix).args(packages))
+            .map(drop)
     })
 }
 

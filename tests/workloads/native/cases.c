@@ -12,7 +12,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#define SPIN(turns) for (long turn = 0; turn < (turns); turn++) __asm__ volatile("imul %0, %0" : "+r"(sink))
+#include "cpu.h"
+
+#define SPIN(turns) for (long turn = 0; turn < (turns); turn++) __asm__ volatile(SQUARE : "+r"(sink))
 #define USE(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 #define KEEP __attribute__((noipa))
 
@@ -64,8 +66,8 @@ static void on_signal(int number) {
     handled = number;
 }
 
-/* `int3` raises the signal with every register live, and with no frame of the C library. */
-static KEEP void interrupted(void) { __asm__ volatile("int3"); }
+/* The signal comes with every register live, and with no frame of the C library. */
+static KEEP void interrupted(void) { RAISE_SIGTRAP; }
 
 static KEEP void handle(int flags) {
     sigaction(SIGTRAP, &(struct sigaction){.sa_handler = on_signal, .sa_flags = flags}, NULL);
@@ -104,7 +106,7 @@ void huge_frame(void) {
     checksum();
 }
 
-#define SAVES_REGISTERS __asm__ volatile("" : : : "rbx", "rbp", "r12", "r13", "r14", "r15")
+#define SAVES_REGISTERS __asm__ volatile("" : : : CALLEE_SAVED)
 static KEEP void inner_step(void) { SAVES_REGISTERS; }
 static KEEP void outer_step(void) {
     SAVES_REGISTERS;

@@ -11,15 +11,23 @@ pub const BASE_POINTER: u8 = 3;
 pub const FRAME_POINTER: u8 = 6;
 pub const STACK_POINTER: u8 = 7;
 pub const RETURN_ADDRESS_ON_ENTRY: Saved = Saved::below_cfa(1);
+/// Whether each call moves the stack pointer.
+pub const CALLS_PUSH: bool = true;
 /// A leaf function may use this many bytes below the stack pointer.
 pub const RED_ZONE: u64 = 128;
+/// For code of which nothing is known.
+pub const BLIND_STEP: Rule = Rule::FRAME_POINTER;
+pub const LONGEST_TRAMPOLINE: usize = 16;
 
 /// The kernel's `pt_regs`, which is also ptrace's `user_regs_struct` up to `ss`.
 pub type KernelRegisters = [u64; 21];
 /// The word of [`KernelRegisters`] that tells user mode from kernel mode.
 pub const MODE_WORD: usize = 17;
-/// The stack pointer is the third word after it.
 pub const PC_WORD: usize = 16;
+pub const STACK_POINTER_WORD: usize = 19;
+pub const FRAME_POINTER_WORD: usize = 4;
+/// The member of `task_struct` that holds the thread register.
+pub const THREAD_REGISTER_MEMBER: &str = "thread.fsbase";
 
 pub fn is_user_mode(mode_word: u64) -> bool {
     mode_word & 3 == 3
@@ -34,6 +42,27 @@ pub fn is_32_bit(saved: &KernelRegisters) -> bool {
 pub fn futex_address(saved: &KernelRegisters) -> Option<u64> {
     const FUTEX: u64 = 202;
     (saved[15] == FUTEX).then_some(saved[14])
+}
+
+/// The thread's `pthread_t`.
+#[inline(always)]
+pub fn thread_pointer(register: u64, _robust_list: impl FnOnce() -> u64) -> u64 {
+    register
+}
+
+/// Whether `id` is the `pthread_t` of the thread that has this [`thread_pointer`].
+pub fn is_thread(thread_pointer: u64, id: u64) -> bool {
+    thread_pointer == id
+}
+
+/// Return addresses are never signed.
+pub fn address_bits() -> u32 {
+    u64::BITS
+}
+
+#[inline(always)]
+pub fn without_signature(return_address: u64, _: &impl Memory) -> u64 {
+    return_address
 }
 
 pub fn load_registers(registers: &mut Registers, saved: &KernelRegisters) {
@@ -113,6 +142,7 @@ pub fn trampoline_templates() -> [Template; 4] {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::Image;
 
     fn ends_in(instruction: &[u8]) -> bool {
         let mut before = [0x90; 8];
@@ -146,5 +176,42 @@ mod tests {
         for other in others {
             assert!(!ends_in(other), "{other:x?}");
         }
+    }
+
+    /// The CFA's distance from the stack pointer at each instruction of the second slot.
+    fn offsets(code: &[u8], stride: usize, instructions: &[u64]) -> Vec<Option<i32>> {
+        let mut slot = code.to_vec();
+        slot.resize(stride, 0);
+        let mut memory = Image::default();
+        memory.bytes(0x1000, &slot.repeat(3));
+        let templates = trampoline_templates();
+        let rule = |at| templates.iter().find_map(|template| template.rule_at(&memory, at));
+        let at = |offset| rule(0x1000 + stride as u64 + offset).map(|rule| rule.cfa_offset);
+        instructions.iter().map(at).collect()
+    }
+
+    #[test]
+    fn each_instruction_of_each_trampoline_has_its_rule() {
+        let frameless = [0x48, 0x83, 0xec, 0x08, 0xff, 0xd1, 0x48, 0x83, 0xc4, 0x08, 0xc3];
+        let framed = [0x55, 0x48, 0x89, 0xe5, 0xff, 0xd1, 0x5d, 0xc3];
+        let with_endbr64 = |code: &[u8]| [&[0xf3, 0x0f, 0x1e, 0xfa], code].concat();
+        assert_eq!(offsets(&frameless, 11, &[0, 4, 6, 10]), [8, 16, 16, 8].map(Some));
+        assert_eq!(offsets(&framed, 32, &[0, 1, 4, 6, 7]), [8, 16, 16, 16, 8].map(Some));
+        let found = offsets(&with_endbr64(&frameless), 15, &[0, 4, 8, 10, 14]);
+        assert_eq!(found, [8, 8, 16, 16, 8].map(Some));
+        let found = offsets(&with_endbr64(&framed), 32, &[0, 4, 5, 8, 10, 11]);
+        assert_eq!(found, [8, 8, 16, 16, 16, 8].map(Some));
+    }
+
+    #[test]
+    fn padding_and_other_code_match_nothing() {
+        assert_eq!(
+            offsets(&[0x55, 0x48, 0x89, 0xe5, 0xff, 0xd1, 0x5d, 0xc3], 32, &[8, 31]),
+            [None; 2]
+        );
+        assert_eq!(
+            offsets(&[0x55, 0x48, 0x89, 0xe5, 0xff, 0xd2, 0x5d, 0xc3], 32, &[0, 4]),
+            [None; 2]
+        );
     }
 }

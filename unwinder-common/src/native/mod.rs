@@ -28,6 +28,10 @@ impl Registers {
         (self.pc, self.known, self.after_call) = (pc, u32::MAX, 0);
     }
 
+    pub fn forget(&mut self, register: u8) {
+        self.known &= !1_u32.wrapping_shl(register.into());
+    }
+
     pub fn pc(&self) -> u64 {
         self.pc
     }
@@ -162,14 +166,15 @@ impl NativeWalk {
             cfa = cfa.wrapping_add(8);
         }
         // An interrupted function that holds its return address in a register needs no stack.
-        let lowest = self.registers.stack_pointer().wrapping_add(self.registers.after_call.into());
-        if cfa < lowest {
+        let least = if arch::CALLS_PUSH { self.registers.after_call } else { 0 };
+        if cfa < self.registers.stack_pointer().wrapping_add(least.into()) {
             return Err(Stop::BadStackPointer);
         }
         let base = Restored::new(self.restore(memory, rule.base_pointer, BASE_POINTER, cfa).ok());
         let frame =
             Restored::new(self.restore(memory, rule.frame_pointer, FRAME_POINTER, cfa).ok());
         let pc = self.restore(memory, rule.return_address, u8::MAX, cfa)?;
+        let pc = arch::without_signature(pc, memory);
         if rule.needs_proof {
             // The kernel cannot page code in, but the agent can read it from its file.
             let before = memory.word(pc.wrapping_sub(8)).map_err(|_| Stop::Cold)?;

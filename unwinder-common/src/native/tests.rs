@@ -4,7 +4,8 @@ use super::*;
 use crate::mix;
 use crate::testing::{Image, Noise};
 
-const CALL: [u8; 8] = [0x90, 0x90, 0x90, 0xe8, 0, 0, 0, 0];
+/// Ends in a call on either CPU.
+const CALL: [u8; 8] = [0x90, 0x90, 0x90, 0xe8, 0, 0, 0, 0x94];
 const ROOT: u64 = 0x9000;
 
 #[derive(Default)]
@@ -55,7 +56,25 @@ impl Literal {
 }
 
 fn from_stack_pointer(offset: i32) -> Rule {
-    Rule::offset(Method::Dwarf, STACK_POINTER, offset)
+    Rule {
+        return_address: Saved::below_cfa(1),
+        ..Rule::offset(Method::Dwarf, STACK_POINTER, offset)
+    }
+}
+
+#[test]
+fn a_return_address_in_a_register_serves_the_leaf_alone() {
+    let unsaved =
+        |offset| Rule { return_address: Saved::in_register(5), ..from_stack_pointer(offset) };
+    let mut host = Literal::with(&[(0x1000, unsaved(0)), (0x2000, unsaved(16))]);
+    let mut walk = NativeWalk::zeroed();
+    walk.registers.interrupted_at(0x1000);
+    walk.registers.values[5] = 0x2010;
+    assert_eq!(walk.run(&Image::default(), &mut host, 100), Stop::LostRegister);
+    assert_eq!(
+        host.frames.iter().map(|frame| frame.instruction).collect::<Vec<_>>(),
+        [0x1000, 0x200f]
+    );
 }
 
 #[test]

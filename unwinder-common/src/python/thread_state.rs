@@ -4,7 +4,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{Layout, PythonWalk, Runtime};
-use crate::{Fault, Memory};
+use crate::{Fault, Memory, arch};
 
 /// A thread has a state in each interpreter that it has entered.
 pub(super) const MOST_STATES: usize = 4;
@@ -96,7 +96,7 @@ impl StateSearch {
         }
         let state = self.next_state;
         self.next_state = memory.field(state, layout.thread_next)?;
-        if memory.field(state, layout.thread_id)? == self.thread_pointer
+        if arch::is_thread(self.thread_pointer, memory.field(state, layout.thread_id)?)
             && is_running_python(memory, layout, state)?
         {
             self.found[self.count as usize % MOST_STATES] = state;

@@ -7,7 +7,7 @@ use super::thread_state::{MOST_STATES, StateSearch};
 use super::{Border, Layout, Runtime, ThreadMemo};
 use crate::memory::Window;
 use crate::record::state;
-use crate::{Fault, Memory, PAGE_SIZE, Stop};
+use crate::{Fault, Memory, PAGE_SIZE, Stop, arch};
 
 /// Room for 2,048 frames even if each has a marker.
 pub const MOST_ENTRIES: u32 = 4096;
@@ -171,7 +171,7 @@ impl PythonWalk {
     fn enter(&mut self, memory: &impl Memory, layout: &Layout, state: u64) -> Result<(), Stop> {
         // The id is the last of the fields that are needed.
         self.structure.load(memory, state, u64::from(layout.thread_id) + 8)?;
-        if self.structure.word(layout.thread_id) != self.search.thread_pointer {
+        if !arch::is_thread(self.search.thread_pointer, self.structure.word(layout.thread_id)) {
             return Err(Stop::PythonChanging);
         }
         let field = |offset| if offset == 0 { 0 } else { self.structure.word(offset) };

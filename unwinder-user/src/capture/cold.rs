@@ -12,7 +12,7 @@ use unwinder_common::{Fault, Memory, PAGE_SIZE, Repeat, Stop, arch};
 
 use super::Unwind;
 use super::binary::Binary;
-use super::jit_anchor::Scene;
+use super::jit_anchor::{self, Scene};
 use super::space::{Code, Mapping, Space};
 use super::target::Target;
 use crate::cfi::Page;
@@ -203,7 +203,8 @@ impl<M: Memory, S: Supply> Walker<'_, M, S> {
         if target.generated.named(address).is_none() {
             target.generated.read_more(target.pid, &target.memory, *time);
         }
-        let may_have_jit = |python: &&super::target::Interpreter| python.minor >= 13;
+        let may_have_jit =
+            |python: &&super::target::Interpreter| jit_anchor::APPLIES && python.minor >= 13;
         let interpreter = target.interpreter.as_ref().filter(may_have_jit);
         let Some(interpreter) = interpreter.filter(|_| target.generated.named(address).is_none())
         else {

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use unwinder_common::arch;
 use unwinder_common::rule::{Method, Rule};
 use unwinder_common::trampoline::{self, Template};
 
@@ -123,7 +124,7 @@ impl Generated {
         }
         rows.push(Row {
             range: named.map_or(range, |code| code.range.clone()),
-            rule: Rule::FRAME_POINTER,
+            rule: arch::BLIND_STEP,
             function: None,
         });
         page.fill(&rows);
@@ -147,9 +148,20 @@ fn template(code: &GeneratedCode, memory: &ProcessMemory) -> Option<Template> {
         .filter(|size| *size <= trampoline::LONGEST)?;
     let rows = cfi::rows_of_generated_code(code.eh_frame.as_ref()?, code.range.start, size as u64);
     let bytes = memory.bytes(code.range.start, size).ok()?;
+    // On aarch64, releases of CPython write wrong tables, so the instructions overrule them.
+    let derived = cfg!(target_arch = "aarch64")
+        .then(|| cfi::derive(&bytes, code.range.start, Start::Function, 0));
     let pieces = bytes.chunks(1).zip(code.range.clone()).map(|(byte, address)| {
-        let row = rows.iter().find(|row| row.range.contains(&address))?;
-        Some((byte, Rule { method: Method::TrampolineJitdump, ..row.rule }))
+        let rule_in = |rows: &[Row]| {
+            let rule = rows.iter().find(|row| row.range.contains(&address))?.rule;
+            Some(Rule { method: Method::TrampolineJitdump, needs_proof: false, ..rule })
+        };
+        let rule = rule_in(derived.as_deref().unwrap_or(&rows))?;
+        let is_told = rule_in(&rows) == Some(rule);
+        Some((
+            byte,
+            if is_told { rule } else { Rule { method: Method::TrampolineTemplate, ..rule } },
+        ))
     });
     Some(Template::new(pieces.collect::<Option<Vec<_>>>()?))
 }

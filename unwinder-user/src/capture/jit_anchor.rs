@@ -10,6 +10,8 @@ use super::space::{Code, Space};
 use super::target::Interpreter;
 use crate::cfi;
 
+/// On aarch64, JIT code gets the rules that its instructions show, like other generated code.
+pub const APPLIES: bool = cfg!(target_arch = "x86_64");
 /// Before 3.15, the shim is copied to the head of each executor, which starts a page.
 const LONGEST_SHIM: u64 = 160;
 /// The shim saves at most this many bytes of registers.

@@ -137,8 +137,7 @@ fn plt_entry(elf: &ElfFile, address: u64) -> Option<u64> {
         |section: &&crate::elf::Section| address.wrapping_sub(section.address) < section.size;
     let section =
         elf.sections.iter().filter(holds).find(|section| section.name.starts_with(".plt"))?;
-    let size = if section.entry_size == 8 { 8 } else { PLT_ENTRY };
-    Some(address - (address - section.address) % size)
+    Some(cfi::stub_start(elf, section, address))
 }
 
 fn import_name(elf: &ElfFile, address: u64) -> Option<String> {

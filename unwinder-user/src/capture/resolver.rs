@@ -87,7 +87,9 @@ impl Resolver {
 
     pub fn locate(&mut self, target: &mut Target, sample: &Walked) -> Spot {
         let header = sample.header;
-        self.resolve_native(target, sample.native, header.time);
+        let is_new_thread = self.is_new_thread(sample);
+        let native = if is_new_thread { &sample.native[..1] } else { sample.native };
+        self.resolve_native(target, native, header.time);
         self.resolve_python(target, header.image, sample.python);
         // In the instant before the interpreter sets the current frame, it can point anywhere.
         let is_wild = |leaf: &Entry| {
@@ -99,7 +101,7 @@ impl Resolver {
             sample.python_stop == Stop::Root && sample.python.first().is_some_and(is_wild);
         let python_stop = if is_wild { Stop::PythonUnreadable } else { sample.python_stop };
         let stops = Stops {
-            native: if self.is_new_thread(sample) { Stop::Root } else { sample.native_stop },
+            native: if is_new_thread { Stop::Root } else { sample.native_stop },
             python: target.interpreter.as_ref().map(|_| python_stop),
         };
         self.stack.clear();
@@ -143,7 +145,10 @@ impl Resolver {
 
     /// A thread that has not yet left the kernel stands in `clone`, on a stack that is empty.
     fn is_new_thread(&mut self, sample: &Walked) -> bool {
-        let is_stuck = sample.native.len() == 1 && sample.native_stop == Stop::BadReturnAddress;
+        // Its link register, where there is one, still leads to its parent's caller.
+        let most = 1 + usize::from(cfg!(target_arch = "aarch64"));
+        let is_stuck = (1..=most).contains(&sample.native.len())
+            && sample.native_stop == Stop::BadReturnAddress;
         let root = sample
             .kernel
             .last()

@@ -1,9 +1,9 @@
 //! Turns the rows of a frame description entry into compact rules.
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, EhFrame, EndianSlice, EvaluationResult,
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, EvaluationResult,
     FrameDescriptionEntry, LittleEndian, Location, Operation, Register, RegisterRule,
-    UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow,
+    UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow, Vendor,
 };
 use unwinder_common::Memory;
 use unwinder_common::arch::{BASE_POINTER, FRAME_POINTER, REGISTER_COUNT, STACK_POINTER};
@@ -13,6 +13,24 @@ use unwinder_common::rule::{Kind, Method, Place, Rule, Saved};
 use super::Row;
 
 pub(super) type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+
+/// On both CPUs, its number follows those of the general registers.
+const PC: Register = Register(REGISTER_COUNT as u16);
+/// Tells what one opcode means: on aarch64, that the return address is signed from here on.
+const VENDOR: Vendor =
+    if cfg!(target_arch = "aarch64") { Vendor::AArch64 } else { Vendor::Default };
+
+pub(super) fn eh_frame(data: &[u8]) -> EhFrame<Bytes<'_>> {
+    let mut section = EhFrame::new(data, LittleEndian);
+    section.set_vendor(VENDOR);
+    section
+}
+
+pub(super) fn debug_frame(data: &[u8]) -> DebugFrame<Bytes<'_>> {
+    let mut section = DebugFrame::new(data, LittleEndian);
+    section.set_vendor(VENDOR);
+    section
+}
 
 /// A frame description entry, with what it takes to run it.
 pub(super) struct Entry<'a, S> {
@@ -47,12 +65,14 @@ impl<'a, S: UnwindSection<Bytes<'a>>> Entry<'a, S> {
     }
 
     fn compact(&self, row: &UnwindTableRow<usize>) -> Option<Rule> {
-        let return_address = match row.register(self.fde.cie().return_address_register()) {
-            Some(RegisterRule::Undefined) => return Some(Rule::of(Kind::Outermost)),
-            None => return Some(Rule::of(Kind::NoUnwindInfo)),
-            rule => self.saved(rule)?,
+        let column = self.fde.cie().return_address_register();
+        let return_address = match (row.register(column), general(column)) {
+            (Some(RegisterRule::Undefined), _) => return Some(Rule::of(Kind::Outermost)),
+            (None | Some(RegisterRule::SameValue), Some(link)) => Saved::in_register(link),
+            (None, None) => return Some(Rule::of(Kind::NoUnwindInfo)),
+            (rule, _) => self.saved(rule, row.cfa())?,
         };
-        let saved = |register: u8| self.saved(row.register(Register(register.into())));
+        let saved = |register: u8| self.saved(row.register(Register(register.into())), row.cfa());
         Some(Rule {
             return_address,
             frame_pointer: saved(FRAME_POINTER)?,
@@ -83,7 +103,7 @@ impl<'a, S: UnwindSection<Bytes<'a>>> Entry<'a, S> {
             [Deref { size: 8, .. }] => (Kind::Indirect, 0),
             [Deref { size: 8, .. }, PlusConstant { value }] => (Kind::Indirect, *value),
             [
-                RegisterOffset { register: gimli::X86_64::RA, offset: 0, .. },
+                RegisterOffset { register: PC, offset: 0, .. },
                 UnsignedConstant { value: 15 },
                 And,
                 UnsignedConstant { value: pushed_from },
@@ -97,20 +117,23 @@ impl<'a, S: UnwindSection<Bytes<'a>>> Entry<'a, S> {
         Some(Rule { kind, cfa_addend: addend.try_into().ok()?, ..offset_from(register, offset)? })
     }
 
-    fn saved(&self, rule: Option<RegisterRule<usize>>) -> Option<Saved> {
+    fn saved(&self, rule: Option<RegisterRule<usize>>, cfa: &CfaRule<usize>) -> Option<Saved> {
         Saved::new(match rule {
             None | Some(RegisterRule::SameValue) => Place::Unchanged,
             Some(RegisterRule::Undefined) => Place::Lost,
-            Some(RegisterRule::Offset(offset)) => Place::AtCfa(offset.try_into().ok()?),
+            Some(RegisterRule::Offset(distance)) => match (distance.try_into(), cfa) {
+                (Ok(distance), _) => Place::AtCfa(distance),
+                // On aarch64, GCC saves registers at the bottom of a frame, however large.
+                (_, CfaRule::RegisterAndOffset { register, offset }) => {
+                    near(*register, offset.checked_add(distance)?)?
+                }
+                _ => return None,
+            },
             Some(RegisterRule::Register(register)) => {
                 general(register).map_or(Place::Lost, Place::InRegister)
             }
             Some(RegisterRule::Expression(expression)) => match self.operations(&expression)?[..] {
-                [Operation::RegisterOffset { register, offset, .. }] => match general(register)? {
-                    FRAME_POINTER => Place::AtFramePointer(offset.try_into().ok()?),
-                    STACK_POINTER => Place::AtStackPointer(offset.try_into().ok()?),
-                    _ => return None,
-                },
+                [Operation::RegisterOffset { register, offset, .. }] => near(register, offset)?,
                 _ => return None,
             },
             Some(_) => return None,
@@ -121,6 +144,8 @@ impl<'a, S: UnwindSection<Bytes<'a>>> Entry<'a, S> {
         &self,
         expression: &UnwindExpression<usize>,
     ) -> Option<Vec<Operation<Bytes<'a>>>> {
+        // It is parsed anew for each row, and none that a compact rule holds is longer.
+        (expression.length <= 32).then_some(())?;
         let mut operations =
             expression.get(&self.section).ok()?.operations(self.fde.cie().encoding());
         std::iter::from_fn(|| operations.next().transpose()).collect::<Result<_, _>>().ok()
@@ -149,11 +174,15 @@ impl<'a, S: UnwindSection<Bytes<'a>>> Entry<'a, S> {
                 let at = self.run(&expression, Some(cfa), registers, memory)?;
                 Saved::new(Place::AtCfa((at.wrapping_sub(cfa) as i64).try_into().ok()?))
             }
-            rule => self.saved(rule),
+            rule => self.saved(rule, row.cfa()),
         };
         let height = cfa.wrapping_sub(registers.stack_pointer()) as i64;
+        let column = self.fde.cie().return_address_register();
         Some(Rule {
-            return_address: saved(self.fde.cie().return_address_register())?,
+            return_address: match (saved(column)?, general(column)) {
+                (Saved::UNCHANGED, Some(link)) => Saved::in_register(link),
+                (saved, _) => saved,
+            },
             frame_pointer: saved(Register(FRAME_POINTER.into())).unwrap_or(Saved::LOST),
             base_pointer: saved(Register(BASE_POINTER.into())).unwrap_or(Saved::LOST),
             ..Rule::offset(Method::Dwarf, STACK_POINTER, height.try_into().ok()?)
@@ -183,9 +212,11 @@ impl<'a, S: UnwindSection<Bytes<'a>>> Entry<'a, S> {
                     evaluation.resume_with_memory(gimli::Value::Generic(u64::from_le_bytes(word)))
                 }
                 EvaluationResult::RequiresRegister { register, .. } => {
-                    let is_pc = register == self.fde.cie().return_address_register();
-                    let value =
-                        if is_pc { registers.pc() } else { registers.get(general(register)?)? };
+                    let value = if register == PC {
+                        registers.pc()
+                    } else {
+                        registers.get(general(register)?)?
+                    };
                     evaluation.resume_with_register(gimli::Value::Generic(value))
                 }
                 _ => return None,
@@ -199,13 +230,21 @@ impl<'a, S: UnwindSection<Bytes<'a>>> Entry<'a, S> {
     }
 }
 
+fn near(register: Register, offset: i64) -> Option<Place> {
+    match general(register)? {
+        FRAME_POINTER => Some(Place::AtFramePointer(offset.try_into().ok()?)),
+        STACK_POINTER => Some(Place::AtStackPointer(offset.try_into().ok()?)),
+        _ => None,
+    }
+}
+
 fn general(register: Register) -> Option<u8> {
     (usize::from(register.0) < REGISTER_COUNT).then_some(register.0 as u8)
 }
 
 /// The rows in a jitdump's table for the `size` bytes of code at `address`.
-pub fn rows_of_generated_code(eh_frame: &[u8], address: u64, size: u64) -> Vec<Row> {
-    let section = EhFrame::new(eh_frame, LittleEndian);
+pub fn rows_of_generated_code(table: &[u8], address: u64, size: u64) -> Vec<Row> {
+    let section = eh_frame(table);
     // The table's addresses are relative to where `perf inject` would put it.
     let table_address = address.wrapping_add(size.wrapping_add(7) & !7);
     let bases = BaseAddresses::default().set_eh_frame(table_address);

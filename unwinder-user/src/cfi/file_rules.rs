@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use unwinder_common::Memory;
 use unwinder_common::native::Registers;
 use unwinder_common::rule::{Kind, Rule};
+use unwinder_common::{Memory, arch};
 
-use super::index::Index;
-use super::{Page, Row, Start, derive};
+use super::index::{Budget, Index};
+use super::{Page, Row, Start, cpu, derive};
 use crate::elf::{ElfFile, Function};
 
 const MOST_PAGES: usize = 1024;
@@ -41,12 +41,13 @@ impl FileRules {
         self.pages.entry(range.start).or_insert_with(|| {
             page.fill(roots.iter());
             for index in indexes.iter() {
+                let mut budget = Budget::new();
                 let first = index.count_up_to(elf, range.start).saturating_sub(1);
                 let on_page =
                     |number: &usize| index.start(elf, *number).is_some_and(|at| at < range.end);
                 // No more functions than bytes can start on a page, whatever a damaged table says.
                 for number in (first..).take_while(on_page).take(range.clone().count() + 1) {
-                    page.fill(&index.rows(elf, number));
+                    page.fill(&index.rows(elf, number, &mut budget));
                 }
             }
             page
@@ -60,11 +61,10 @@ impl FileRules {
                 self.derived.clear();
             }
             let (range, start) = self.stretch_around(elf, address);
-            let code = elf.read(range.start, range.end - range.start).unwrap_or_default();
-            let mut rows = derive(&code, range.start, start, elf.entry);
-            // Go keeps frame pointers everywhere.
-            let rule = if is_go(elf) { Rule::FRAME_POINTER } else { Rule::of(Kind::NoUnwindInfo) };
             let function = (start == Start::Function).then_some(range.start);
+            let mut rows = derive_stretch(elf, &range, function);
+            // Go keeps frame pointers everywhere.
+            let rule = if is_go(elf) { arch::BLIND_STEP } else { Rule::of(Kind::NoUnwindInfo) };
             rows.push(Row { range: range.clone(), rule, function });
             self.derived.push((range, rows));
         }
@@ -87,7 +87,9 @@ impl FileRules {
         }
         for index in self.indexes.iter().flatten() {
             let before = index.count_up_to(elf, address);
-            let previous = before.checked_sub(1).and_then(|number| index.rows(elf, number).pop());
+            let previous = before
+                .checked_sub(1)
+                .and_then(|number| index.rows(elf, number, &mut Budget::new()).pop());
             range.start = range.start.max(previous.map_or(0, |row| row.range.end));
             range.end = range.end.min(index.start(elf, before).unwrap_or(u64::MAX));
         }
@@ -133,6 +135,23 @@ impl FileRules {
             .flatten()
             .find_map(|index| index.evaluate(elf, address, registers, memory))
     }
+}
+
+fn derive_stretch(elf: &ElfFile, range: &Range<u64>, function: Option<u64>) -> Vec<Row> {
+    let segment = elf.segment_around(range.start).unwrap_or(range.clone());
+    let first = range.start.saturating_sub(cpu::MARGIN).max(segment.start);
+    let end = range.end.saturating_add(cpu::MARGIN).min(segment.end.max(range.end));
+    let start = if function == Some(first) { Start::Function } else { Start::Unknown };
+    let mut rows =
+        derive(&elf.read(first, end - first).unwrap_or_default(), first, start, elf.entry);
+    if (first..end) != *range {
+        rows.retain_mut(|row| {
+            row.range = row.range.start.max(range.start)..row.range.end.min(range.end);
+            row.function = row.function.or(function);
+            !row.range.is_empty()
+        });
+    }
+    rows
 }
 
 fn is_go(elf: &ElfFile) -> bool {

@@ -1,17 +1,32 @@
 //! Finds a file's frame description entries by address.
 
-use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, LittleEndian, UnwindSection};
+use gimli::{BaseAddresses, CieOrFde, UnwindSection};
+use rustc_hash::FxHashMap;
 use unwinder_common::Memory;
 use unwinder_common::native::Registers;
 use unwinder_common::rule::Rule;
 
 use super::Row;
-use super::compact::{Bytes, Entry};
+use super::compact::{Bytes, Entry, debug_frame, eh_frame};
 use crate::elf::ElfFile;
 
 /// Version 1, with the encodings that every linker uses.
 const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
-const LARGEST_ENTRY: u32 = 4 << 20;
+
+/// The bytes of entries that may still be read. A table can list a huge entry any number of times.
+pub(super) struct Budget(usize);
+
+impl Budget {
+    /// For one page, or one address.
+    pub fn new() -> Self {
+        Self(1 << 20)
+    }
+
+    fn spend(&mut self, bytes: usize) -> Option<()> {
+        self.0 = self.0.checked_sub(bytes)?;
+        Some(())
+    }
+}
 
 /// Entries in order of their functions' addresses.
 pub(super) enum Index {
@@ -19,7 +34,14 @@ pub(super) enum Index {
     /// entries from the stale ones.
     Header { address: u64, count: usize },
     /// A whole section, for a file without that table.
-    Section { data: Vec<u8>, eh_frame_address: Option<u64>, entries: Vec<(u64, usize)> },
+    Section { data: Vec<u8>, eh_frame_address: Option<u64>, entries: Vec<Listed> },
+}
+
+pub(super) struct Listed {
+    start: u64,
+    offset: usize,
+    /// With its common entry.
+    size: usize,
 }
 
 /// Something to do with an entry, whichever section it is in.
@@ -40,13 +62,13 @@ impl Index {
         let section = elf.section(".eh_frame")?;
         let data = elf.section_data(section).ok()?;
         let bases = BaseAddresses::default().set_eh_frame(section.address);
-        let entries = list(&EhFrame::new(&data, LittleEndian), &bases);
+        let entries = list(&eh_frame(&data), &bases);
         Some(Self::Section { data, eh_frame_address: Some(section.address), entries })
     }
 
     pub fn of_debug_frame(elf: &ElfFile) -> Option<Self> {
         let data = elf.section_data(elf.section(".debug_frame")?).ok()?;
-        let entries = list(&DebugFrame::new(&data, LittleEndian), &BaseAddresses::default());
+        let entries = list(&debug_frame(&data), &BaseAddresses::default());
         Some(Self::Section { data, eh_frame_address: None, entries })
     }
 
@@ -71,7 +93,7 @@ impl Index {
         self.locate(elf, number).map(|(start, _)| start)
     }
 
-    pub fn rows(&self, elf: &ElfFile, number: usize) -> Vec<Row> {
+    pub fn rows(&self, elf: &ElfFile, number: usize, budget: &mut Budget) -> Vec<Row> {
         struct Rows;
         impl Visitor for Rows {
             type Output = Vec<Row>;
@@ -82,7 +104,7 @@ impl Index {
                 Some(entry.rows())
             }
         }
-        self.visit(elf, number, Rows).unwrap_or_default()
+        self.visit(elf, number, budget, Rows).unwrap_or_default()
     }
 
     pub fn evaluate(
@@ -102,6 +124,7 @@ impl Index {
         self.visit(
             elf,
             self.count_up_to(elf, address).checked_sub(1)?,
+            &mut Budget::new(),
             Evaluate(address, registers, memory),
         )
     }
@@ -118,31 +141,37 @@ impl Index {
             }
             Self::Header { .. } => None,
             Self::Section { entries, .. } => {
-                entries.get(number).map(|&(start, at)| (start, at as u64))
+                entries.get(number).map(|entry| (entry.start, entry.offset as u64))
             }
         }
     }
 
-    fn visit<V: Visitor>(&self, elf: &ElfFile, number: usize, visitor: V) -> Option<V::Output> {
+    fn visit<V: Visitor>(
+        &self,
+        elf: &ElfFile,
+        number: usize,
+        budget: &mut Budget,
+        visitor: V,
+    ) -> Option<V::Output> {
         let (_, place) = self.locate(elf, number)?;
+        if let Self::Section { entries, .. } = self {
+            budget.spend(entries[number].size)?;
+        }
         let in_eh_frame = |data, address, offset, visitor| {
             let bases = BaseAddresses::default().set_eh_frame(address);
-            visit_at(EhFrame::new(data, LittleEndian), bases, offset, visitor)
+            visit_at(eh_frame(data), bases, offset, visitor)
         };
         match self {
             Self::Header { .. } => {
-                let (data, offset) = excerpt(elf, place)?;
+                let (data, offset) = excerpt(elf, place, budget)?;
                 in_eh_frame(&data, place.wrapping_sub(offset as u64), offset, visitor)
             }
             Self::Section { data, eh_frame_address: Some(address), .. } => {
                 in_eh_frame(data, *address, place as usize, visitor)
             }
-            Self::Section { data, .. } => visit_at(
-                DebugFrame::new(data, LittleEndian),
-                BaseAddresses::default(),
-                place as usize,
-                visitor,
-            ),
+            Self::Section { data, .. } => {
+                visit_at(debug_frame(data), BaseAddresses::default(), place as usize, visitor)
+            }
         }
     }
 }
@@ -158,12 +187,11 @@ fn visit_at<'a, S: UnwindSection<Bytes<'a>>, V: Visitor>(
 }
 
 /// A section of just the entry at `address` after its common entry, and the former's offset.
-fn excerpt(elf: &ElfFile, address: u64) -> Option<(Vec<u8>, usize)> {
-    let read = |address| {
+fn excerpt(elf: &ElfFile, address: u64, budget: &mut Budget) -> Option<(Vec<u8>, usize)> {
+    let mut read = |address| {
         let length = u32::from_le_bytes(*elf.read(address, 4).ok()?.first_chunk()?);
-        (4..LARGEST_ENTRY)
-            .contains(&length)
-            .then(|| elf.read(address, u64::from(length) + 4).ok())?
+        budget.spend(length as usize).filter(|()| length >= 4)?;
+        elf.read(address, u64::from(length) + 4).ok()
     };
     let mut fde = read(address)?;
     let distance = u32::from_le_bytes(*fde[4..].first_chunk()?);
@@ -174,18 +202,34 @@ fn excerpt(elf: &ElfFile, address: u64) -> Option<(Vec<u8>, usize)> {
     Some((data, offset))
 }
 
-fn list<'a, S: UnwindSection<Bytes<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<(u64, usize)> {
-    let (mut entries, mut found) = (section.entries(bases), Vec::new());
-    while let Ok(Some(entry)) = entries.next() {
+fn list<'a, S: UnwindSection<Bytes<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<Listed> {
+    let entries = || {
+        let mut entries = section.entries(bases);
+        std::iter::from_fn(move || entries.next().ok()?)
+    };
+    // Parsed anew for each entry that names it, a huge one would take quadratic time.
+    let common: FxHashMap<_, _> = entries()
+        .filter_map(|entry| match entry {
+            CieOrFde::Cie(cie) => Some((cie.offset(), cie)),
+            CieOrFde::Fde(_) => None,
+        })
+        .collect();
+    let find = |_: &S, _: &BaseAddresses, offset: S::Offset| {
+        let offset = gimli::UnwindOffset::into(offset);
+        common.get(&offset).cloned().ok_or(gimli::Error::NotCiePointer(offset as u64))
+    };
+    let mut found = Vec::new();
+    for entry in entries() {
         if let CieOrFde::Fde(partial) = entry
-            && let Ok(fde) = partial.parse(S::cie_from_offset)
+            && let Ok(fde) = partial.parse(find)
             && fde.initial_address() != 0
         {
-            found.push((fde.initial_address(), fde.offset()));
+            let size = fde.entry_len() + fde.cie().entry_len();
+            found.push(Listed { start: fde.initial_address(), offset: fde.offset(), size });
         }
     }
     // BOLT puts a function's current entry before its stale one.
-    found.sort_unstable();
-    found.dedup_by_key(|(start, _)| *start);
+    found.sort_unstable_by_key(|entry| (entry.start, entry.offset));
+    found.dedup_by_key(|entry| entry.start);
     found
 }

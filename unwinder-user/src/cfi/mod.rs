@@ -1,20 +1,32 @@
 //! Turns `.eh_frame`, `.debug_frame`, jitdump tables and bare machine code into compact rules.
 
 mod compact;
-mod derive;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+mod cpu;
 mod file_rules;
 mod index;
-mod machine;
 mod page;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 
 use unwinder_common::rule::Rule;
 
 pub use compact::rows_of_generated_code;
-pub use derive::{Start, derive, frame_size, stub_slot};
+pub use cpu::{derive, frame_size, stub_slot, stub_start};
 pub use file_rules::FileRules;
 pub use page::Page;
+
+/// What is known about the first byte of some code.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Start {
+    /// The code is one whole function.
+    Function,
+    /// The code is functions and padding, as far as its instructions bear that out.
+    Unknown,
+}
 
 /// The rule for a range of addresses.
 #[derive(Clone, Debug, PartialEq)]

@@ -26,7 +26,13 @@ impl Column {
         (0..=minor).rev().find_map(|minor| Self::named(minor, free_threaded))
     }
 
+    /// Where aarch64 differs, it has a row of its own.
     fn get(self, field: &str) -> Option<u32> {
+        let own = cfg!(target_arch = "aarch64").then(|| self.cell(&format!("arm.{field}")));
+        own.flatten().or_else(|| self.cell(field))
+    }
+
+    fn cell(self, field: &str) -> Option<u32> {
         let mut rows = TABLE.lines().map(str::split_whitespace);
         let mut row = rows.find_map(|mut row| (row.next() == Some(field)).then_some(row))?;
         row.nth(self.0)?.parse().ok()

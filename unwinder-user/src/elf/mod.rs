@@ -12,7 +12,6 @@ use std::ops::Range;
 
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, elf};
-use unwinder_common::PAGE_SIZE;
 
 use self::blocks::Blocks;
 use self::rationed::Rationed;
@@ -51,6 +50,7 @@ pub struct Section {
     pub offset: u64,
     /// In the file.
     pub size: u64,
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     pub entry_size: u64,
     kind: u32,
     link: u32,
@@ -151,8 +151,9 @@ impl ElfFile {
     /// What the loader added to the file's addresses, given that it mapped code from `offset` at
     /// `start`.
     pub fn bias(&self, start: u64, offset: u64) -> Option<u64> {
+        let page_size = rustix::param::page_size() as u64;
         let holds = |segment: &&Segment| {
-            (segment.offset & !(PAGE_SIZE - 1)..segment.offset.saturating_add(segment.size))
+            (segment.offset & !(page_size - 1)..segment.offset.saturating_add(segment.size))
                 .contains(&offset)
         };
         // Segments can share a page of the file.

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::ops::Deref;
 
+use unwinder_common::arch;
 use unwinder_common::tables::KernelOffsets;
 
 use super::Error;
@@ -42,7 +43,10 @@ pub fn kernel_offsets() -> Result<KernelOffsets, Error> {
         task_leader: byte(task, "group_leader")?,
         task_numbers: byte(task, "thread_pid")?,
         task_signal: byte(task, "signal")?,
-        task_thread_pointer: byte(task, "thread.fsbase")?,
+        task_thread_register: byte(task, arch::THREAD_REGISTER_MEMBER)?,
+        task_robust_list: byte(task, "robust_list")
+            .or(byte(task, "futex.robust_list"))
+            .unwrap_or(0),
         task_in_execve_bit: bit(task, "in_execve")?,
         signal_live_threads: byte(structure("signal_struct")?, "live")?,
         mm_stack_start: byte(structure("mm_struct")?, "start_stack")?,

@@ -15,6 +15,9 @@ use super::programs::{self, program};
 use super::tables::{Capacity, Plain};
 use super::{Cpus, Error, Programs, Records, Tables, btf};
 
+#[cfg(target_arch = "aarch64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/aarch64.o");
+#[cfg(target_arch = "x86_64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.o");
 const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
 
@@ -76,6 +79,7 @@ pub fn load(plan: &Plan) -> Result<Kernel, Error> {
             0
         },
         reads_gil: plan.reads_gil.into(),
+        address_bits: unwinder_common::arch::address_bits(),
         offsets: btf::kernel_offsets()?,
     });
     let is_logging = log::log_enabled!(target: "unwinder_ebpf", log::Level::Debug);

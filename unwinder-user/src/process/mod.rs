@@ -5,6 +5,7 @@ pub mod cgroup;
 mod identity;
 mod maps;
 mod memory;
+pub mod registers;
 pub mod tree;
 
 pub use access::{Access, open_mapped, own_vdso, sealed_file};

@@ -6,35 +6,47 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use unwinder_testkit::cache;
-use unwinder_testkit::command::{on_path, output};
+use unwinder_testkit::command::output;
+use unwinder_testkit::cpu::Cpu;
+
+use super::debian_suite::Suite;
 
 /// What it takes to mount the root, each after those it needs. A kernel may have some built in.
 const MODULES: &str = "virtio virtio_ring virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci \
                        netfs fscache 9pnet 9pnet_virtio 9p overlay";
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Kernel {
     /// Debian 12's own, Linux 6.1
     Stable,
     /// The one in its backports
     Backports,
+    /// Debian 13's own. On aarch64, the one with 16 KiB pages, under Debian 13's programs
+    Debian13,
 }
 
 impl Kernel {
+    /// The suite whose programs go with it.
+    pub fn release(self) -> &'static str {
+        if self == Self::Debian13 { "trixie" } else { "bookworm" }
+    }
+
     /// A folder with `vmlinuz`, and `modules` whose names give the order in which to load them.
-    pub fn fetch(self) -> Result<PathBuf> {
-        let suite = match self {
-            Self::Stable => "bookworm",
-            Self::Backports => "bookworm-backports",
-        };
-        cache::provide(&format!("kernels/{suite}"), MODULES, |folder| {
-            let scratch = tempfile::tempdir()?;
-            let root = unpack(suite, scratch.path())?;
+    pub fn fetch(self, cpu: Cpu) -> Result<PathBuf> {
+        let suite = if self == Self::Backports { "bookworm-backports" } else { self.release() };
+        cache::provide(&cpu.cache_name(&format!("kernels/{suite}")), MODULES, |folder| {
+            let (suite, scratch) = (Suite::open(suite, cpu)?, tempfile::tempdir()?);
+            // The smaller cloud kernel has no 9p.
+            let pages = if (self, cpu) == (Self::Debian13, Cpu::Aarch64) { "-16k" } else { "" };
+            let package =
+                suite.first_dependency(&format!("linux-image-{}{pages}", cpu.debian_name()))?;
+            let root = scratch.path();
+            suite.unpack_alone(&package, root)?;
             fs::create_dir_all(folder.join("modules"))?;
             let image = find(&root.join("boot"), "vmlinuz-*")?.context("no kernel image")?;
             fs::copy(image, folder.join("vmlinuz"))?;
             for (index, name) in MODULES.split_whitespace().enumerate() {
-                if let Some(module) = find(&root, &format!("{name}.ko*"))? {
+                if let Some(module) = find(root, &format!("{name}.ko*"))? {
                     let name = module.file_name().unwrap_or_default().display();
                     fs::copy(&module, folder.join(format!("modules/{index:02}-{name}")))?;
                 }
@@ -42,38 +54,6 @@ impl Kernel {
             Ok(())
         })
     }
-}
-
-/// Uses package lists of its own, since the system's may not have the suite.
-fn unpack(suite: &str, scratch: &Path) -> Result<PathBuf> {
-    let targets = ["indextargets", "--no-release-info", "--format", "$(REPO_URI) $(COMPONENT)"];
-    let mirrors = output(Command::new(on_path("apt-get")?).args(targets))?;
-    let mirror = mirrors.lines().find_map(|line| line.strip_suffix("/debian/ main"));
-    let mirror = mirror.context("apt has no mirror of Debian")?;
-    fs::write(scratch.join("sources.list"), format!("deb {mirror}/debian {suite} main\n"))?;
-    fs::create_dir_all(scratch.join("lists/partial"))?;
-    let apt = |program: &str, arguments: &[&str]| {
-        let here = scratch.display();
-        let settings = [
-            format!("Dir::Etc::SourceList={here}/sources.list"),
-            format!("Dir::State::Lists={here}/lists"),
-            format!("Dir::Cache={here}"),
-            "Dir::Etc::SourceParts=-".to_owned(),
-            "Dir::State::status=/dev/null".to_owned(),
-            "APT::Sandbox::User=root".to_owned(),
-        ];
-        let mut apt = Command::new(program);
-        apt.args(settings.iter().flat_map(|setting| ["-o", setting]));
-        output(apt.args(arguments).env("LC_ALL", "C").current_dir(scratch))
-    };
-    apt("apt-get", &["update"])?;
-    // The smaller cloud kernel has no 9p.
-    let needs = apt("apt-cache", &["depends", "linux-image-amd64"])?;
-    let package = needs.lines().find_map(|line| line.trim().strip_prefix("Depends: "));
-    apt("apt-get", &["download", package.context("the suite has no kernel")?])?;
-    let (archive, root) = (find(scratch, "*.deb")?.context("no download")?, scratch.join("root"));
-    output(Command::new("dpkg-deb").arg("--extract").arg(archive).arg(&root))?;
-    Ok(root)
 }
 
 fn find(folder: &Path, pattern: &str) -> Result<Option<PathBuf>> {

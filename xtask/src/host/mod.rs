@@ -2,12 +2,16 @@
 
 mod churn;
 mod crowd;
+mod debian_suite;
+mod guest;
+mod guest_build;
 mod guest_kernel;
+mod guest_tests;
 mod vm;
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
-    /// Run the tests of `--all` in a QEMU guest with one of Debian's kernels
+    /// Run tests in a QEMU guest with one of Debian's kernels, on either CPU
     Vm(vm::Args),
     /// Measure a recording of a cgroup in which processes come and go
     Churn(churn::Args),

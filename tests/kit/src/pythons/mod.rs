@@ -9,6 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::command::{on_path, output};
+use crate::cpu::Cpu;
 use crate::packages;
 
 pub use source::build as build_from_source;
@@ -96,7 +97,7 @@ impl Python {
 pub fn get(name: &str) -> Result<Python> {
     let home = PathBuf::from(std::env::var_os("HOME").unwrap_or_default());
     let python = if name.starts_with("3.") && !name.contains('-') {
-        released(name)
+        released(name, Cpu::HOST)
     } else if let Some(version) = name.strip_prefix("pyenv-") {
         installed(name, &home.join(".pyenv/versions"), &format!("{version}."))
     } else if name == "uv" {
@@ -110,15 +111,15 @@ pub fn get(name: &str) -> Result<Python> {
 }
 
 /// conda-forge's build, else one on PATH.
-fn released(name: &str) -> Result<Python> {
-    if on_path("micromamba").is_err() {
+pub fn released(name: &str, cpu: Cpu) -> Result<Python> {
+    if cpu == Cpu::HOST && on_path("micromamba").is_err() {
         return Ok(Python::at(name, on_path(&format!("python{name}"))?));
     }
     let package = match name.strip_suffix('t') {
         Some(version) => format!("python={version}=*_cp{}t", version.replace('.', "")),
         None => format!("python={name}"),
     };
-    let prefix = packages::conda(&format!("pythons/conda-{name}"), &[&package])?;
+    let prefix = packages::conda_for(cpu, &format!("pythons/conda-{name}"), &[&package])?;
     Ok(Python::at(name, prefix.join("bin/python3")))
 }
 

@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
-use super::thread::{Position, State, Status, no_registers};
+use super::thread::{Position, State, Status};
 use crate::process::Pid;
 
 /// A thread stops when it next gets a CPU.
@@ -25,7 +25,7 @@ pub fn while_held<T>(tid: Pid, read: impl FnOnce(&Position) -> T) -> io::Result<
         let tracer = std::thread::Builder::new().spawn_scoped(scope, move || {
             let stopped = stop(tid);
             let signal = stopped.as_ref().ok().copied();
-            let _ = report.send(stopped.and_then(|_| position(tid)));
+            let _ = report.send(stopped.and_then(|_| Position::of_tracee(tid)));
             if let Some(signal) = signal {
                 let _ = released.recv();
                 let _ = request(libc::PTRACE_DETACH, tid, signal);
@@ -73,15 +73,6 @@ fn stop(tid: Pid) -> io::Result<i32> {
             (_, libc::CLD_TRAPPED) => return Ok(if status >> 8 == 0 { status } else { 0 }),
             _ => return Err(io::Error::from_raw_os_error(libc::ESRCH)),
         }
-    }
-}
-
-fn position(tid: Pid) -> io::Result<Position> {
-    let mut saved = no_registers();
-    // SAFETY: the request writes one `user_regs_struct`.
-    match unsafe { libc::ptrace(libc::PTRACE_GETREGS, tid, 0_usize, &raw mut saved) } {
-        0 => Ok(Position::new(&saved)),
-        _ => Err(io::Error::last_os_error()),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::hash::Hash;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use unwinder_common::arch;
 use unwinder_common::python::ThreadMemo;
 
 use super::objects::Objects;
@@ -56,6 +57,15 @@ impl Runtime {
         };
         gils.dedup();
         Self { objects, interpreters, states, gils }
+    }
+
+    /// The thread's `pthread_t` if it has a state, which is its thread pointer or lies near it.
+    pub fn thread_id(&self, thread_pointer: u64) -> u64 {
+        if self.states.contains_key(&thread_pointer) {
+            return thread_pointer;
+        }
+        let mut ids = self.states.keys().copied();
+        ids.find(|id| arch::is_thread(thread_pointer, *id)).unwrap_or(thread_pointer)
     }
 
     /// Spares the walk a search of the whole list for each thread. The walk checks it.

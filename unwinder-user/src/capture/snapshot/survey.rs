@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
+use unwinder_common::rule::{Place, Rule};
 use unwinder_common::{PAGE_SIZE, arch};
 
 use crate::capture::Error;
@@ -133,7 +134,14 @@ fn has_frame_pointers(binary: &Binary) -> bool {
     let places = (0..PROBES).map(|probe| text.address.wrapping_add(text.size / PROBES * probe));
     let rule = |at| Some(rules.page(&binary.elf, at).row(at)?.rule);
     let found: Vec<_> = places.filter_map(rule).collect();
-    2 * found.iter().filter(|rule| rule.follows_frame_pointer()).count() > found.len()
+    // On aarch64, a rule goes by the stack pointer even where there is a frame record.
+    let keeps_one = |rule: &&Rule| match (rule.frame_pointer.place(), rule.return_address.place()) {
+        (Place::AtCfa(record), Place::AtCfa(link)) if cfg!(target_arch = "aarch64") => {
+            link.wrapping_sub(record) == 8
+        }
+        _ => rule.follows_frame_pointer(),
+    };
+    2 * found.iter().filter(keeps_one).count() > found.len()
 }
 
 /// An arena starts with a trampoline, but its mapping may have merged with others.

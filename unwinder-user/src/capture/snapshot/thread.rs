@@ -6,10 +6,7 @@ use bytemuck::Zeroable;
 use unwinder_common::native::Registers;
 use unwinder_common::{Memory, arch};
 
-use crate::process::Pid;
-
-/// The C library's description of a thread is no larger than this.
-const LARGEST_THREAD_BLOCK: u64 = 2048;
+use crate::process::{Pid, registers};
 
 fn read(tid: Pid, entry: &str) -> io::Result<String> {
     let bytes = std::fs::read(format!("/proc/{tid}/task/{tid}/{entry}"))?;
@@ -76,59 +73,43 @@ pub struct Position {
 }
 
 impl Position {
-    pub fn new(saved: &libc::user_regs_struct) -> Self {
-        // SAFETY: the structure is nothing but words, and begins with these.
-        let words = unsafe { &*std::ptr::from_ref(saved).cast::<arch::KernelRegisters>() };
+    /// Of a tracee that is stopped.
+    pub fn of_tracee(tid: Pid) -> io::Result<Self> {
+        let (saved, thread_pointer) = registers::of_tracee(tid)?;
         let mut registers = Registers::zeroed();
-        arch::load_registers(&mut registers, words);
-        let futex = (saved.orig_rax == libc::SYS_futex as u64).then_some(saved.rdi);
-        Self { registers, thread_pointer: saved.fs_base, futex }
+        arch::load_registers(&mut registers, &saved);
+        Ok(Self { registers, thread_pointer, futex: arch::futex_address(&saved) })
     }
 
     /// For a sleeper.
-    pub fn with_frame_pointer(self, rbp: u64) -> Self {
-        let (rsp, rip) = (self.registers.stack_pointer(), self.registers.pc());
-        let saved = libc::user_regs_struct { rsp, rip, rbp, ..no_registers() };
-        Self { registers: Self::new(&saved).registers, ..self }
+    pub fn with_frame_pointer(self, frame_pointer: u64) -> Self {
+        let mut saved = saved_at(self.registers.stack_pointer(), self.registers.pc());
+        saved[arch::FRAME_POINTER_WORD] = frame_pointer;
+        Self { registers: registers::of_sleeper(saved, 0), ..self }
     }
 
-    /// `None` if it runs. The kernel tells only the stack pointer and the pc, so the other
-    /// registers are zero, and a step that needs one of them fails.
+    /// `None` if it runs. The kernel tells only the system call, the stack pointer and the pc.
     pub fn of_sleeper(tid: Pid, memory: &impl Memory) -> io::Result<Option<Self>> {
         let text = read(tid, "syscall")?;
         let mut fields = text.split_whitespace();
         let number = fields.next().and_then(|number| number.parse::<i64>().ok());
         let hex = |field: &str| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok();
         let values: Vec<_> = fields.filter_map(hex).collect();
-        let (Some(number), &[.., rsp, rip]) = (number, &values[..]) else { return Ok(None) };
-        Ok(Some(Self::new(&libc::user_regs_struct {
-            rsp,
-            rip,
-            orig_rax: number as u64,
-            rdi: values[0],
-            fs_base: thread_pointer(tid, memory).unwrap_or(0),
-            ..no_registers()
-        })))
+        let (Some(number), &[.., stack_pointer, pc]) = (number, &values[..]) else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            registers: registers::of_sleeper(saved_at(stack_pointer, pc), values[0]),
+            thread_pointer: registers::thread_pointer_of_sleeper(tid, memory).unwrap_or(0),
+            futex: (number == libc::SYS_futex).then_some(values[0]),
+        }))
     }
 }
 
-pub fn no_registers() -> libc::user_regs_struct {
-    // SAFETY: the structure is nothing but words.
-    unsafe { std::mem::zeroed() }
-}
-
-/// glibc gives the kernel the address of a list in each thread's block, and the block starts with
-/// its own address in its first and third word.
-fn thread_pointer(tid: Pid, memory: &impl Memory) -> Option<u64> {
-    const ALIGNMENT: u64 = 64;
-    let (mut list, mut size) = (0_u64, 0_usize);
-    // SAFETY: the call writes one word to each of the two.
-    unsafe { libc::syscall(libc::SYS_get_robust_list, tid, &raw mut list, &raw mut size) };
-    let starts = (0..LARGEST_THREAD_BLOCK / ALIGNMENT)
-        .map_while(|step| (list & !(ALIGNMENT - 1)).checked_sub(step * ALIGNMENT));
-    starts
-        .into_iter()
-        .find(|start| memory.word(*start) == Ok(*start) && memory.field(*start, 16) == Ok(*start))
+fn saved_at(stack_pointer: u64, pc: u64) -> arch::KernelRegisters {
+    let mut saved = arch::KernelRegisters::zeroed();
+    (saved[arch::STACK_POINTER_WORD], saved[arch::PC_WORD]) = (stack_pointer, pc);
+    saved
 }
 
 pub fn name(tid: Pid) -> String {

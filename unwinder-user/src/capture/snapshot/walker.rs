@@ -195,6 +195,7 @@ impl Walker<'_> {
 
     fn python(&self, position: &Position) -> Walk {
         let Position { thread_pointer, futex, .. } = *position;
+        let thread_pointer = self.runtime.map_or(thread_pointer, |it| it.thread_id(thread_pointer));
         let mut walk = Walk {
             thread_pointer,
             gil: self.runtime.map_or(Gil::Unknown, |runtime| runtime.gil(thread_pointer, futex)),

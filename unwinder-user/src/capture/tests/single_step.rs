@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytemuck::Zeroable;
-use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 use unwinder_common::native::{NativeFrame, Registers};
 use unwinder_common::rule::Method;
 use unwinder_common::{Memory, Stop, arch, record};
@@ -143,7 +142,20 @@ fn step_through(version: &str, options: &[&str], jit: &str) -> Option<Outcome> {
 }
 
 /// Does to the shadow stack what the next instruction does to the real one.
+#[cfg(target_arch = "aarch64")]
 fn follow(shadow: &mut ShadowStack, memory: &ProcessMemory, registers: &Registers) {
+    let instruction = memory.word(registers.pc() - 4).unwrap();
+    let link = registers.get(arch::LINK_REGISTER).map(|link| arch::without_signature(link, memory));
+    if arch::ends_in_call(instruction) {
+        shadow.push(registers.pc() + 4);
+    } else if instruction >> 32 == 0xd65f_03c0 {
+        assert_eq!(shadow.pop(), link);
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn follow(shadow: &mut ShadowStack, memory: &ProcessMemory, registers: &Registers) {
+    use iced_x86::{Decoder, DecoderOptions, Mnemonic};
     let code = memory.bytes(registers.pc(), 15).unwrap();
     let instruction = Decoder::with_ip(64, &code, registers.pc(), DecoderOptions::NONE).decode();
     match instruction.mnemonic() {
@@ -176,6 +188,7 @@ fn leaf_kind(target: &Target, frames: &[NativeFrame]) -> String {
         Method::Dwarf => "ordinary".into(),
         Method::JitRecovery | Method::JitFramePointer => "jit".into(),
         Method::TrampolineJitdump | Method::TrampolineTemplate => "trampoline".into(),
+        Method::Prologue => "derived".into(),
         _ => "other".into(),
     }
 }
@@ -207,7 +220,10 @@ fn assert_every_step(version: &str, options: &[&str], jit: &str, met: &[&str]) {
     }
     println!("{version} {options:?}: {leaves:?}, marked {marked:?}");
     assert!(marked.values().sum::<u64>() < profile.sample_count() / 50);
-    for kind in ["plt", "lazy-binding"].iter().chain(met) {
+    // No table describes the PLT of aarch64.
+    let always =
+        if cfg!(target_arch = "aarch64") { &["derived"][..] } else { &["plt", "lazy-binding"] };
+    for kind in always.iter().chain(met) {
         assert!(leaves.contains_key(*kind), "no instruction was of the kind {kind}");
     }
 }

@@ -53,12 +53,10 @@ impl Tracee {
 
     /// With the thread pointer.
     pub fn registers(&self) -> (Registers, u64) {
-        let mut words = [0_u64; size_of::<libc::user_regs_struct>() / 8];
-        // SAFETY: `words` has the size of what the call writes.
-        assert_eq!(unsafe { libc::ptrace(libc::PTRACE_GETREGS, self.pid(), 0, &mut words) }, 0);
+        let (saved, thread_pointer) = crate::process::registers::of_tracee(self.pid()).unwrap();
         let mut registers = Registers::zeroed();
-        arch::load_registers(&mut registers, words.first_chunk().unwrap());
-        (registers, words[std::mem::offset_of!(libc::user_regs_struct, fs_base) / 8])
+        arch::load_registers(&mut registers, &saved);
+        (registers, thread_pointer)
     }
 }
 

@@ -1,4 +1,6 @@
-//! Derives rules for code that has none, by following each function from its prologue.
+//! Derives rules for x86-64 code that has none, by following each function from its prologue.
+
+mod machine;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -8,22 +10,16 @@ use iced_x86::{
 };
 use unwinder_common::rule::{Kind, Rule};
 
-use super::Row;
-use super::machine::Machine;
+use self::machine::Machine;
+use super::{Row, Start};
+use crate::elf::{ElfFile, Section};
 
+/// Decoding starts at a boundary that is known, so it takes in no other code.
+pub const MARGIN: u64 = 0;
 /// `mov rax, 15; syscall`: the way back from a signal handler.
 const SIGRETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
 /// Bounds the work on any input, in instructions followed for each byte of code.
 const EFFORT: usize = 8;
-
-/// What is known about the first byte of the code.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Start {
-    /// The code is one whole function.
-    Function,
-    /// The code is functions and padding, as far as its instructions bear that out.
-    Unknown,
-}
 
 /// Rules for `code` at `address`. Where rows overlap, the first holds. A function that starts at
 /// `entry` has no caller.
@@ -223,6 +219,11 @@ pub fn frame_size(code: &[u8]) -> Option<u64> {
         machine.execute(&instruction, &mut info);
     }
     machine.frame_size()?.try_into().ok()
+}
+
+/// The start of the entry around `address`.
+pub fn stub_start(_: &ElfFile, plt: &Section, address: u64) -> u64 {
+    address - (address - plt.address) % if plt.entry_size == 8 { 8 } else { 16 }
 }
 
 /// The GOT slot through which the PLT entry in `code`, at `address`, jumps.
