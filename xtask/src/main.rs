@@ -38,6 +38,8 @@ enum Verb {
     Suite(suite::Args),
     /// Measure unwinder beside its peers
     Bench(bench::Args),
+    /// Measure how much unwinder slows its target, and a twin that it does not sample
+    BenchSlowdown(bench::slowdown::Args),
     #[command(flatten)]
     Host(host::Verb),
     #[command(flatten)]
@@ -55,6 +57,7 @@ fn main() -> ExitCode {
         Verb::Fuzz(args) => fuzz::main(args),
         Verb::Suite(args) => suite::main(args),
         Verb::Bench(args) => bench::main(args),
+        Verb::BenchSlowdown(args) => bench::slowdown::main(args),
         Verb::Host(verb) => verb.run(),
         Verb::Continuous(verb) => verb.run(),
     };

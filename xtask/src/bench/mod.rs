@@ -1,6 +1,7 @@
 //! Measures unwinder beside its peers, interleaved and repeated in one run.
 
 mod report;
+pub mod slowdown;
 mod target;
 mod tools;
 mod trial;

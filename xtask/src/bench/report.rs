@@ -19,7 +19,7 @@ fn spread(rounds: &[Figures], figure: usize) -> Option<[f64; 3]> {
 }
 
 fn number(value: f64) -> String {
-    format!("{value:.*}", usize::from(value.abs() < 100.5))
+    format!("{value:.*}", usize::from(value.abs() < 100.5) + usize::from(value.abs() < 1.0))
 }
 
 pub fn table(results: &Results) -> String {

@@ -8,6 +8,8 @@ use std::process::{Child, Stdio};
 use anyhow::{Context, Result, ensure};
 use unwinder_testkit::{checkout, pythons};
 
+use crate::meter::Meter;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Workload {
     /// Arithmetic under 30 distinct Python functions
@@ -33,9 +35,16 @@ pub enum Workload {
     Trampolines,
     /// A process with a very large library
     Torch,
-    /// Two threads that wake each other as fast as they can
+    /// A busy thread on each core
+    EveryCore,
+    /// Two threads that wake each other, with about 100,000 switches a second
     PingPong,
+    /// The same with no work in between
+    BarePingPong,
     Idle,
+    /// 1,000 threads that never wake
+    #[value(name = "idle-1000")]
+    Idle1000,
 }
 
 impl Workload {
@@ -96,6 +105,17 @@ impl Target {
     pub fn signal(&self, signal: i32) {
         // SAFETY: the child has not been waited for, so the pid is still its own.
         unsafe { libc::kill(self.pid() as i32, signal) };
+    }
+
+    /// Of all its threads.
+    pub fn switches(&self) -> Result<f64> {
+        let mut switches = 0.0;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.pid()))? {
+            let thread = Meter(thread?.file_name().to_string_lossy().parse()?);
+            switches += thread.status("voluntary_ctxt_switches:")?
+                + thread.status("nonvoluntary_ctxt_switches:")?;
+        }
+        Ok(switches)
     }
 
     pub fn rounds(&self) -> Result<f64> {

@@ -13,8 +13,6 @@ pub enum Tool {
     Unwinder,
     /// With --mode wall
     UnwinderWall,
-    /// unwinder watching another, idle process: the same timer, and a program that returns at once
-    EmptyProgram,
     PySpyNative,
     PySpy,
     Austin,
@@ -30,6 +28,7 @@ pub struct Counts {
     pub samples: f64,
     /// Where the tool tells.
     pub complete: Option<f64>,
+    pub lost: Option<f64>,
 }
 
 impl Tool {
@@ -50,7 +49,7 @@ impl Tool {
     /// What it prints when it has begun to sample.
     pub fn ready_line(self) -> Option<&'static str> {
         match self {
-            Self::Unwinder | Self::UnwinderWall | Self::EmptyProgram => Some("Recording"),
+            Self::Unwinder | Self::UnwinderWall => Some("Recording"),
             Self::PySpyNative | Self::PySpy => Some("Sampling process"),
             _ => None,
         }
@@ -65,7 +64,7 @@ impl Tool {
                 .with_file_name(program))
         };
         let (program, arguments) = match self {
-            Self::Unwinder | Self::UnwinderWall | Self::EmptyProgram => {
+            Self::Unwinder | Self::UnwinderWall => {
                 (unwinder.into(), format!("record -r {rate} -f folded -o out --stats stats"))
             }
             Self::PySpyNative => {
@@ -118,12 +117,13 @@ impl Tool {
             )
         };
         let samples = match self {
-            Self::Unwinder | Self::UnwinderWall | Self::EmptyProgram => {
+            Self::Unwinder | Self::UnwinderWall => {
                 let stats: serde_json::Value =
                     serde_json::from_slice(&fs::read(folder.join("stats"))?)?;
                 return Ok(Counts {
                     samples: stats["samples"].as_f64().context("no count")?,
                     complete: stats["complete"].as_f64(),
+                    lost: stats["lost"].as_f64(),
                 });
             }
             Self::PerfFp | Self::PerfDwarf => {
@@ -134,6 +134,6 @@ impl Tool {
                 out()?.lines().filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
             }
         };
-        Ok(Counts { samples, complete: None })
+        Ok(Counts { samples, complete: None, lost: None })
     }
 }

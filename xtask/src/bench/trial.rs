@@ -16,7 +16,7 @@ use crate::meter::Meter;
 const SETTLING: Duration = Duration::from_millis(1500);
 const BASELINE: Duration = Duration::from_millis(750);
 
-pub const FIGURES: [&str; 10] = [
+pub const FIGURES: [&str; 12] = [
     "steady µs/sample",
     "of it BPF",
     "whole µs/sample",
@@ -26,7 +26,9 @@ pub const FIGURES: [&str; 10] = [
     "stop ms",
     "delivered %",
     "complete %",
+    "lost",
     "wakes/s",
+    "% of a CPU",
 ];
 
 /// In the order of [`FIGURES`].
@@ -76,11 +78,7 @@ impl Trial {
             }
         };
         let before = unwatched()?;
-        let decoy = (self.tool == Tool::EmptyProgram)
-            .then(|| Target::start(Workload::Idle, version, &[], folder.path()))
-            .transpose()?;
-        let mut command =
-            self.tool.command(unwinder, decoy.as_ref().unwrap_or(&target).pid(), self.rate)?;
+        let mut command = self.tool.command(unwinder, target.pid(), self.rate)?;
         let (messages, pipe) = std::io::pipe()?;
         let launched = Instant::now();
         let profiler =
@@ -128,8 +126,9 @@ impl Trial {
             (counts.samples > 0.0).then(|| seconds * 1e6 / (counts.samples * share))
         };
         let share = window / recorded;
+        let steady_cpu = last.agent - first.agent + last.bpf - first.bpf;
         Ok([
-            per_sample(last.agent - first.agent + last.bpf - first.bpf + later_cpu * share, share),
+            per_sample(steady_cpu + later_cpu * share, share),
             per_sample(last.bpf - first.bpf, share).filter(|_| last.bpf > 0.0),
             per_sample(own_cpu + later_cpu + last.bpf, 1.0),
             (baseline > 0.0)
@@ -143,7 +142,9 @@ impl Trial {
                 .complete
                 .filter(|_| counts.samples > 0.0)
                 .map(|complete| 100.0 * complete / counts.samples),
+            counts.lost,
             Some((last.wakes - first.wakes) / window),
+            Some(100.0 * (steady_cpu + later_cpu * share) / window),
         ])
     }
 }

@@ -1,10 +1,13 @@
 """The benchmark's targets. Each works until it is killed, and counts its rounds in a file."""
 
+import hashlib
 import json
 import mmap
 import os
+import resource
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +26,7 @@ def forever(work: Work) -> None:
 
 def crunch() -> None:
     total = 0
-    for step in range(20_000):
+    for step in range(2000):
         total = (total * 31 + step) % 1_000_003
 
 
@@ -76,12 +79,46 @@ def ping_pong() -> Work:
     return lambda: (os.write(to_far, b"."), os.read(from_far, 1))
 
 
+def paced_ping_pong() -> Work:
+    """Adds as much arithmetic to each exchange as makes 100,000 switches a second."""
+    exchange = ping_pong()
+
+    def seconds(work: Work) -> float:
+        def once() -> float:
+            start = time.perf_counter()
+            for _ in range(1000):
+                work()
+            return (time.perf_counter() - start) / 1000
+
+        return sorted(once() for _ in range(9))[4]
+
+    def switches() -> int:
+        usage = resource.getrusage(resource.RUSAGE_SELF)
+        return usage.ru_nvcsw + usage.ru_nivcsw
+
+    before = switches()
+    spare = -seconds(exchange) + (switches() - before) / 9000 / 100_000
+    steps = range(max(0, int(spare / seconds(lambda: sum(range(1000))) * 1000)))
+    return lambda: (sum(steps), exchange())
+
+
+def on_every_core() -> Work:
+    data = bytes(1 << 20)
+
+    def digest() -> None:
+        while True:
+            hashlib.sha256(data)
+
+    for _ in range(len(os.sched_getaffinity(0)) - 1):
+        threading.Thread(target=digest, daemon=True).start()
+    return lambda: hashlib.sha256(data)
+
+
 sys.setrecursionlimit(5000)
 name = sys.argv[1]
-if name == "threads-200":
-    for _ in range(199):
-        threading.Thread(target=threading.Event().wait, daemon=True).start()
-if name == "idle":
+for _ in range({"threads-200": 199, "idle-1000": 999}.get(name, 0)):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+if name.startswith("idle"):
     print("ready", flush=True)
     threading.Event().wait()
 elif name == "callbacks-150":
@@ -89,5 +126,12 @@ elif name == "callbacks-150":
 elif name == "native-30":
     under(24, "next(map({}, [0]))", crunch)
 else:
-    makers = {"numpy": numeric, "torch": tensors, "flask": requests, "ping-pong": ping_pong}
+    makers = {
+        "numpy": numeric,
+        "torch": tensors,
+        "flask": requests,
+        "ping-pong": paced_ping_pong,
+        "bare-ping-pong": ping_pong,
+        "every-core": on_every_core,
+    }
     with_frames(900 if name == "frames-900" else 30, makers.get(name, lambda: crunch)())
