@@ -36,45 +36,11 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     max_stacks: Option<usize>,
     #[command(flatten)]
-    by: HasBy,
-    #[command(flatten)]
     output: OutputArgs,
 }
 
-/// Whether the `--by` of [`OutputArgs`] was given. It must be read before they are.
-struct HasBy(bool);
-
-impl clap::FromArgMatches for HasBy {
-    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self(matches.contains_id("by")))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|new| *self = new)
-    }
-}
-
-impl clap::Args for HasBy {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        command
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        command
-    }
-}
-
 pub fn run(args: Args) -> Result<ExitCode> {
-    let Args {
-        store,
-        since,
-        until,
-        conditions,
-        mode,
-        max_stacks,
-        by: HasBy(needs_threads),
-        output,
-    } = args;
+    let Args { store, since, until, conditions, mode, max_stacks, output } = args;
     if let Some((since, until)) = since.zip(until).filter(|(since, until)| since >= until) {
         let (since, until) = (spell_moment(since), spell_moment(until));
         let why = format!("--since ({since}) must be earlier than --until ({until})\n");
@@ -84,6 +50,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let explain = |error| explain(&folder, error);
     let reader = Reader::open(&folder).map_err(explain)?;
     let outputs = output.prepare("profile", Caller::find(false).map(Caller::ids))?;
+    let needs_threads = output.tells_owners_apart();
     let selection =
         Selection { since, until, mode, filter: Filter(conditions), needs_threads, max_stacks };
     let answer = reader.profile(&selection).map_err(explain)?;

@@ -40,6 +40,10 @@ enum Key {
 }
 
 impl OutputArgs {
+    pub fn tells_owners_apart(&self) -> bool {
+        !self.by.is_empty()
+    }
+
     /// Refuses what could not be written later. Without `-o`, the file is named `default_stem`.
     pub fn prepare(&self, default_stem: &str, owner: Owner) -> Result<Outputs> {
         let default = [match self.format.unwrap_or(Format::DEFAULT).ending() {
