@@ -1,7 +1,6 @@
 //! Stacks as a tree, so that a shared run of callers is stored once.
 
-use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHashMap;
 
 use super::FrameId;
 
@@ -15,13 +14,40 @@ impl StackId {
 
 #[derive(Clone, Debug, Default)]
 pub struct Stacks {
-    nodes: IndexSet<(StackId, FrameId), FxBuildHasher>,
+    /// By id, minus one.
+    nodes: Vec<Node>,
+    /// Most nodes have at most one callee, so only the further ones need a search.
+    later_callees: FxHashMap<(StackId, FrameId), StackId>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Node {
+    callers: StackId,
+    frame: FrameId,
+    /// Empty if there is none.
+    first_callee: StackId,
 }
 
 impl Stacks {
     /// The stack in which `callers` calls `frame`.
     pub fn push(&mut self, callers: StackId, frame: FrameId) -> StackId {
-        StackId(self.nodes.insert_full((callers, frame)).0 as u32 + 1)
+        let new = StackId(self.nodes.len() as u32 + 1);
+        let found = match self.node(callers).map(|node| node.first_callee) {
+            Some(StackId::EMPTY) => {
+                self.nodes[callers.0 as usize - 1].first_callee = new;
+                new
+            }
+            Some(first) if self.nodes[first.0 as usize - 1].frame == frame => first,
+            _ => *self.later_callees.entry((callers, frame)).or_insert(new),
+        };
+        if found == new {
+            self.nodes.push(Node { callers, frame, first_callee: StackId::EMPTY });
+        }
+        found
+    }
+
+    fn node(&self, stack: StackId) -> Option<&Node> {
+        self.nodes.get((stack.0 as usize).checked_sub(1)?)
     }
 
     pub fn intern(&mut self, root_first: impl IntoIterator<Item = FrameId>) -> StackId {
@@ -30,7 +56,7 @@ impl Stacks {
 
     /// The callers and the leaf, unless the stack is empty.
     pub fn split(&self, stack: StackId) -> Option<(StackId, FrameId)> {
-        self.nodes.get_index((stack.0 as usize).checked_sub(1)?).copied()
+        self.node(stack).map(|node| (node.callers, node.frame))
     }
 
     pub fn leaf_first(&self, mut stack: StackId) -> impl Iterator<Item = FrameId> + '_ {
@@ -49,6 +75,23 @@ impl Stacks {
 
     /// The callers and leaf of every stack but the empty one, in order of id.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = (StackId, FrameId)> + '_ {
-        self.nodes.iter().copied()
+        self.nodes.iter().map(|node| (node.callers, node.frame))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_stacks_and_no_others_share_an_id() {
+        let (mut stacks, mut ids) = (Stacks::default(), FxHashMap::default());
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let frames: Vec<_> = (0..random.usize(..7)).map(|_| FrameId(random.u32(..3))).collect();
+            let id = stacks.intern(frames.iter().copied());
+            assert_eq!(stacks.root_first(id), frames);
+            assert_eq!(*ids.entry(frames).or_insert(id), id);
+        }
     }
 }

@@ -69,7 +69,6 @@ impl Profile {
             options,
             roles: self.frames.iter().map(Role::of).collect(),
             shown: vec![None; self.frames.len()],
-            last_call: vec![None; self.frames.len()],
             builder: ProfileBuilder::default(),
         };
         let by_owner = options.by_process || options.by_thread;
@@ -101,8 +100,6 @@ struct Viewer<'a> {
     roles: Vec<Role>,
     /// The view's frame for each of the source's.
     shown: Vec<Option<FrameId>>,
-    /// For each of the source's frames, its last callers and the stack that they made with it.
-    last_call: Vec<Option<(StackId, StackId)>>,
     builder: ProfileBuilder,
 }
 
@@ -110,11 +107,12 @@ impl Viewer<'_> {
     fn stack(&mut self, owner: Option<ThreadId>, stack: StackId) -> StackId {
         let root = owner.map_or(StackId::EMPTY, |thread| self.root(thread));
         let frames = self.source.stacks.root_first(stack);
-        let visible = self.visible(frames.clone());
         let is_code = |id: &FrameId| self.source.frame(*id).kind.is_code();
-        let emptied = frames.iter().any(is_code) && !visible.iter().any(is_code);
+        let (has_code, is_empty) = (frames.iter().any(is_code), frames.is_empty());
+        let visible = self.visible(frames);
+        let emptied = has_code && !visible.iter().any(is_code);
         let shown = visible.into_iter().fold(root, |callers, id| self.push_shown(callers, id));
-        match (emptied, frames.is_empty()) {
+        match (emptied, is_empty) {
             (true, _) => self.push(shown, self.options.frames.placeholder()),
             (_, true) => self.push(shown, View::All.placeholder()),
             _ => shown,
@@ -122,17 +120,11 @@ impl Viewer<'_> {
     }
 
     fn push_shown(&mut self, callers: StackId, id: FrameId) -> StackId {
-        if let Some((_, stack)) = self.last_call[id.0 as usize].filter(|(last, _)| *last == callers)
-        {
-            return stack;
-        }
         let frame = self.source.frame(id);
         let shown = *self.shown[id.0 as usize].get_or_insert_with(|| {
             self.builder.frame(if self.options.lines { frame.clone() } else { frame.function() })
         });
-        let stack = self.builder.stacks.push(callers, shown);
-        self.last_call[id.0 as usize] = Some((callers, stack));
-        stack
+        self.builder.stacks.push(callers, shown)
     }
 
     fn root(&mut self, thread: ThreadId) -> StackId {
