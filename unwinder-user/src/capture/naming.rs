@@ -1,7 +1,7 @@
 //! Gives native addresses their frames. It reads symbol tables, so it runs in batches, away from
 //! the handling of each sample.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -14,6 +14,8 @@ use crate::symbols::{FileSymbols, find_debug_file};
 
 const MOST_NAMES: usize = 65_536;
 const LARGEST_GENERATED_C: u64 = 64 << 20;
+const MOST_KEPT_TABLES: usize = 8;
+const MOST_KEPT_BYTES: u64 = 8 << 20;
 const PLT_ENTRY: u64 = 16;
 
 /// An address in a file.
@@ -27,6 +29,26 @@ pub struct Place {
 pub struct Naming {
     pub debug_folders: Vec<PathBuf>,
     pub with_lines: bool,
+}
+
+/// The symbols of the files that were needed in more than one batch, by source, newest last.
+#[derive(Default)]
+pub struct KeptSymbols(VecDeque<(u32, FileSymbols)>);
+
+impl KeptSymbols {
+    fn take(&mut self, source: u32) -> Option<FileSymbols> {
+        let at = self.0.iter().position(|(own, _)| *own == source)?;
+        self.0.remove(at).map(|(_, symbols)| symbols)
+    }
+
+    fn keep(&mut self, source: u32, symbols: FileSymbols) {
+        self.0.extend((symbols.bytes <= MOST_KEPT_BYTES).then_some((source, symbols)));
+        while self.0.len() > MOST_KEPT_TABLES
+            || self.0.iter().map(|(_, symbols)| symbols.bytes).sum::<u64>() > MOST_KEPT_BYTES
+        {
+            self.0.pop_front();
+        }
+    }
 }
 
 impl Naming {
@@ -44,15 +66,22 @@ impl Naming {
     }
 
     /// The frames at each place, outermost first.
-    pub fn frames(&self, binary: &Binary, places: impl Iterator<Item = Place>) -> Vec<Rc<[Frame]>> {
+    pub fn frames(
+        &self,
+        binary: &Binary,
+        places: impl Iterator<Item = Place>,
+        kept: &mut KeptSymbols,
+    ) -> Vec<Rc<[Frame]>> {
         let mut names = binary.names.borrow_mut();
+        let is_recurring = !names.is_empty();
         if names.len() > MOST_NAMES {
             names.clear();
         }
         let (mut symbols, mut origins) = (None, HashMap::new());
         let mut name = |place: Place| {
             let symbols = symbols.get_or_insert_with(|| {
-                FileSymbols::load(self.best_file(binary), self.with_lines).ok()
+                let load = || FileSymbols::load(self.best_file(binary), self.with_lines).ok();
+                kept.take(binary.source).or_else(load)
             });
             let import = import_name(&binary.elf, place.address)
                 .map(|name| vec![Frame::new(FrameKind::Native, name)]);
@@ -68,9 +97,14 @@ impl Naming {
             };
             frames.into_iter().map(placed).collect()
         };
-        places
+        let frames = places
             .map(|place| names.entry(place.address).or_insert_with(|| name(place)).clone())
-            .collect()
+            .collect();
+        // What blazesym builds from debug information is many times the size of the copy.
+        if let Some(symbols) = symbols.flatten().filter(|_| is_recurring && !self.with_lines) {
+            kept.keep(binary.source, symbols);
+        }
+        frames
     }
 
     fn best_file<'a>(&self, binary: &'a Binary) -> &'a ElfFile {

@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::binary::Binary;
-use super::naming::{Naming, Place};
+use super::naming::{KeptSymbols, Naming, Place};
 use crate::kernel::Programs;
 use crate::profile::{
     Frame, FrameId, FrameKind, Header, Process, Profile, ProfileBuilder, Sample, SampleTable,
@@ -32,8 +32,6 @@ struct Collection {
     kernel_frames: FxHashMap<u64, FrameId>,
     stacks: Stacks,
     samples: SampleTable,
-    /// The last sample's stack, with the id of each of its beginnings.
-    last_stack: Vec<(FrameId, StackId)>,
 }
 
 /// A stack of a thread.
@@ -51,6 +49,7 @@ pub struct Recorder {
     pub start: u64,
     pub first_start: u64,
     naming: Naming,
+    symbols: KeptSymbols,
     /// The files stay open until these are named.
     unnamed: FxHashMap<u32, Unnamed>,
     /// Without it, kernel frames have no names.
@@ -63,6 +62,7 @@ impl Recorder {
             collection: Collection::default(),
             start: 0,
             naming,
+            symbols: KeptSymbols::default(),
             unnamed: FxHashMap::default(),
             first_start: 0,
             kernel: None,
@@ -125,19 +125,7 @@ impl Recorder {
     }
 
     pub fn locate(&mut self, root_first: &[FrameId], thread: ThreadId) -> Location {
-        let Collection { stacks, last_stack, .. } = &mut self.collection;
-        let shared = last_stack
-            .iter()
-            .zip(root_first)
-            .take_while(|((last, _), frame)| last == *frame)
-            .count();
-        last_stack.truncate(shared);
-        let mut stack = last_stack.last().map_or(StackId::EMPTY, |(_, stack)| *stack);
-        for frame in &root_first[shared..] {
-            stack = stacks.push(stack, *frame);
-            last_stack.push((*frame, stack));
-        }
-        Location { stack, thread }
+        Location { stack: self.collection.stacks.intern(root_first.iter().copied()), thread }
     }
 
     pub fn with_leaf(&mut self, location: Location, leaf: Frame) -> Location {
@@ -157,7 +145,8 @@ impl Recorder {
     pub fn name_the_rest(&mut self) {
         let sites = &mut self.collection.sites;
         for (binary, places) in std::mem::take(&mut self.unnamed).into_values() {
-            let named = self.naming.frames(&binary, places.iter().map(|(_, place)| *place));
+            let wanted = places.iter().map(|(_, place)| *place);
+            let named = self.naming.frames(&binary, wanted, &mut self.symbols);
             for ((id, _), frames) in places.iter().zip(named) {
                 sites[id.0 as usize] = Some(frames);
             }

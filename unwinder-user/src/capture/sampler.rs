@@ -35,7 +35,7 @@ pub struct Sampler {
     stack_pages: FxHashMap<u32, Vec<StackPage>>,
     native: Vec<NativeFrame>,
     chore_rounds: u32,
-    /// When a target last forked, mapped code or ran new code.
+    /// When a target last forked, mapped code or ran a new program.
     pub changed_at: u64,
     /// When the kernel last said that it leaves waits unwalked.
     pub skipping_at: u64,
@@ -166,7 +166,6 @@ impl Sampler {
                 .run(registers);
             }
             self.tally.stats.finished_in_agent += 1;
-            self.changed_at = header.time;
             match header.space {
                 0 => target.publish_again(&mut self.installer.tables),
                 _ => target.publish(&mut self.installer.tables),

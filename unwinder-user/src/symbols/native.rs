@@ -25,6 +25,8 @@ pub struct FileSymbols {
     symbolizer: Symbolizer,
     source: Source<'static>,
     _copy: File,
+    /// The size of the copy.
+    pub bytes: u64,
 }
 
 impl FileSymbols {
@@ -37,7 +39,8 @@ impl FileSymbols {
         let sections = elf.sections.iter().filter(|section| is_needed(&section.name));
         let ranges: Vec<_> =
             elf.header_ranges.iter().cloned().chain(sections.map(extent)).collect();
-        check_size(elf, &ranges, if with_lines { LARGEST_COPY_WITH_LINES } else { LARGEST_COPY })?;
+        let limit = if with_lines { LARGEST_COPY_WITH_LINES } else { LARGEST_COPY };
+        let bytes = checked_size(elf, &ranges, limit)?;
         let copy = sealed_file(|copy| copy_ranges(elf, &ranges, copy))?;
         let path = PathBuf::from(format!("/proc/self/fd/{}", copy.as_raw_fd()));
         let mut symbolizer =
@@ -50,7 +53,7 @@ impl FileSymbols {
             symbolizer.register_elf_resolver(&path, Rc::new(resolver)).map_err(io::Error::other)?;
         }
         let source = Elf { debug_syms: with_lines, ..Elf::new(path) }.into();
-        Ok(Self { symbolizer, source, _copy: copy })
+        Ok(Self { symbolizer, source, _copy: copy, bytes })
     }
 
     /// The function at `address` and then those inlined there; nothing if it has no symbol.
@@ -82,8 +85,9 @@ fn extent(section: &Section) -> Range<u64> {
 }
 
 /// Counts what is compressed at its full size too, as blazesym unpacks it without a limit.
-fn check_size(elf: &ElfFile, ranges: &[Range<u64>], mut left: u64) -> io::Result<()> {
+fn checked_size(elf: &ElfFile, ranges: &[Range<u64>], limit: u64) -> io::Result<u64> {
     const MOST_RANGES: usize = 256;
+    let mut left = limit;
     let too_large = || io::Error::from(io::ErrorKind::FileTooLarge);
     if ranges.len() > MOST_RANGES {
         return Err(too_large());
@@ -102,7 +106,7 @@ fn check_size(elf: &ElfFile, ranges: &[Range<u64>], mut left: u64) -> io::Result
             Err(error) => return Err(error),
         }
     }
-    Ok(())
+    Ok(limit - left)
 }
 
 fn copy_ranges(elf: &ElfFile, ranges: &[Range<u64>], copy: &File) -> io::Result<()> {
