@@ -27,6 +27,21 @@ fn each_service_can_be_queried_while_the_agent_writes() {
 }
 
 #[test]
+fn tasks_reach_the_store_with_async() {
+    let Some(python) = skip::required(python()) else { return };
+    let mut command = Command::new(python);
+    command.arg(unwinder_testkit::checkout("tests/live/workloads/serving.py"));
+    let mut service = Service(Program::start(command));
+    service.0.wait_for("ready");
+    let store = Store::new();
+    let mut agent = Agent::start(&store, &[&service], &["--async", "--mode", "wall"]);
+    agent.store_samples(2000);
+    agent.stop();
+    let stacks = store.folded(&["--mode", "wall"]);
+    assert_mentions(&stacks, &["[task: cruncher];crunch (", "[task: idler];Event.wait ("]);
+}
+
+#[test]
 fn intervals_leave_no_gap_and_hold_every_sample() {
     let Some(service) = Service::start("shop") else { return };
     let store = Store::new();

@@ -184,20 +184,21 @@ fn no_signal_is_lost() {
 
 #[test]
 fn tasks_show_where_they_wait_and_who_awaits_them() {
-    for version in ["3.14.0", "3.14", "3.14t", "3.15"] {
+    for version in ["3.11", "3.12", "3.13", "3.13t", "3.14.0", "3.14", "3.14t", "3.15"] {
         let Some(workload) = Workload::start(version, "tasks.py") else { continue };
         let threads = dump(&workload);
         let tasks = list(&threads[0]["tasks"]);
         let task = |name: &str| tasks.iter().find(|task| task["name"] == name).expect(name);
         let waiters = |name| {
             let awaits = |it: &&Value| list(&task(name)["awaited_by"]).contains(&it["id"]);
-            Vec::from_iter(tasks.iter().filter(awaits).map(|waiter| &waiter["name"]))
+            let names = tasks.iter().filter(awaits).map(|waiter| waiter["name"].as_str().unwrap());
+            Vec::from_iter(std::collections::BTreeSet::from_iter(names))
         };
         assert_eq!((tasks.len(), &threads[0]["tasks_complete"]), (6, &true.into()));
         assert_lines("tasks.py", task("shared"), &["rows", "query", "handle"]);
         assert_lines("tasks.py", task("server"), &["serve"]);
         assert_lines("tasks.py", task("follower"), &["follow"]);
-        assert_eq!(waiters("shared"), ["server", "follower"]);
+        assert_eq!(waiters("shared"), ["follower", "server"]);
         assert_eq!(waiters("server"), ["Task-1"]);
         let running = tasks.iter().filter(|task| task["running"] == true);
         assert_eq!(Vec::from_iter(running.map(|task| &task["name"])), ["blocker"]);

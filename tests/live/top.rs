@@ -136,3 +136,14 @@ fn wall_time_shows_the_sleeper_and_who_holds_the_gil() {
     });
     assert!(top.press("q").finish().success());
 }
+
+#[test]
+fn tasks_are_rows_with_async() {
+    let Some(workload) = Workload::start("3.12", "serving.py") else { return };
+    let options = format!("top --async --mode wall --frames python -p {}", workload.pid());
+    let top = &mut Terminal::run(unwinder("", &options));
+    top.press("/task:\r").wait_until(|screen| {
+        let has_a_share = |name| shares(screen, name).last().is_some_and(|total| *total > 20.0);
+        has_a_share("[task: cruncher]") && has_a_share("[task: idler]")
+    });
+}

@@ -20,6 +20,7 @@ macro_rules! require {
     };
 }
 
+mod asyncio;
 mod builds;
 mod command_line;
 mod containers;

@@ -109,7 +109,7 @@ impl Recorded {
         outlines
     }
 
-    fn outline(&self, frame: &str, sources: &mut BTreeMap<String, String>) -> Option<String> {
+    pub fn outline(&self, frame: &str, sources: &mut BTreeMap<String, String>) -> Option<String> {
         if let Some(name) = self.also_listed.iter().find(|name| frame.starts_with(**name)) {
             return Some((*name).to_owned());
         }

@@ -6,6 +6,7 @@
 #![cfg_attr(not(test), no_std)]
 
 pub mod arch;
+pub mod asyncio;
 pub mod jit;
 mod memory;
 pub mod native;
@@ -22,7 +23,7 @@ pub use memory::{Fault, Memory, PAGE_SIZE, Repeat};
 pub use stop::Stop;
 
 /// Folds `value` into `hash`.
-pub fn mix(hash: u64, value: u64) -> u64 {
+pub const fn mix(hash: u64, value: u64) -> u64 {
     let product = (hash ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     product ^ (product >> 29)
 }

@@ -18,6 +18,7 @@ pub mod kind {
     pub const WAIT_END: u32 = 7;
     pub const SLEEPER: u32 = 8;
     pub const SKIPPING: u32 = 9;
+    pub const TASKS: u32 = 10;
 }
 
 /// The bits of [`Sample::state`].

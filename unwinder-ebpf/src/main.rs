@@ -3,6 +3,7 @@
 #![no_std]
 #![no_main]
 
+mod asyncio;
 mod code_copy;
 mod draft;
 mod helpers;
@@ -29,10 +30,21 @@ use crate::task::Task;
 
 #[perf_event]
 fn on_clock(context: PerfEventContext) -> u32 {
+    tick::<false>(context)
+}
+
+/// A program of its own, as the verifier spends time even on code that a setting makes dead.
+#[perf_event]
+fn on_async_clock(context: PerfEventContext) -> u32 {
+    tick::<true>(context)
+}
+
+#[inline(always)]
+fn tick<const TASKS: bool>(context: PerfEventContext) -> u32 {
     // SAFETY: the context starts with the interrupted registers.
     let mode = unsafe { context.as_ptr().cast::<u64>().add(arch::MODE_WORD).read_volatile() };
     if let Some(thread) = targets::current_thread() {
-        sample::take(&context, &thread, &Occasion::tick(!arch::is_user_mode(mode)));
+        sample::take::<TASKS>(&context, &thread, &Occasion::tick(!arch::is_user_mode(mode)));
     }
     0
 }
@@ -60,9 +72,19 @@ fn on_exit(_: RawTracePointContext) -> u32 {
 
 #[raw_tracepoint(tracepoint = "sched_switch")]
 fn on_switch(context: RawTracePointContext) -> u32 {
+    switch::<false>(context)
+}
+
+#[raw_tracepoint(tracepoint = "sched_switch")]
+fn on_async_switch(context: RawTracePointContext) -> u32 {
+    switch::<true>(context)
+}
+
+#[inline(always)]
+fn switch<const TASKS: bool>(context: RawTracePointContext) -> u32 {
     let is_preempted = argument::<0>(&context) as u8 != 0;
     let (current, next) = (Task::at(argument::<1>(&context)), Task::at(argument::<2>(&context)));
-    waits::switch(&context, current, next, is_preempted);
+    waits::switch::<TASKS>(&context, current, next, is_preempted);
     0
 }
 

@@ -14,9 +14,9 @@ use crate::draft::Draft;
 use crate::helpers::{UserMemory, cpu, now, read_kernel_into, send};
 use crate::maps::{IMAGES, LAYOUTS, THREAD_SLOTS, THREADS, counters, settings, value};
 use crate::python_host::PythonHost;
-use crate::stack_copy;
 use crate::targets::Thread;
 use crate::task::{self, Task};
+use crate::{asyncio, stack_copy};
 
 /// By CPU, as a value of a per-CPU map cannot be this large.
 #[map]
@@ -47,7 +47,11 @@ impl Occasion {
 
 /// Says whether the ring buffer had room.
 #[inline(always)]
-pub fn take(context: &impl EbpfContext, thread: &Thread, occasion: &Occasion) -> bool {
+pub fn take<const TASKS: bool>(
+    context: &impl EbpfContext,
+    thread: &Thread,
+    occasion: &Occasion,
+) -> bool {
     let (cpu, in_kernel) = (cpu(), occasion.in_kernel);
     let Some(space) = WORKSPACES.get_ptr_mut(cpu) else { return false };
     // SAFETY: each CPU has its own, and this runs with interrupts off.
@@ -61,7 +65,7 @@ pub fn take(context: &impl EbpfContext, thread: &Thread, occasion: &Occasion) ->
     (header.python_entries, header.native_frames, header.space) = (0, 0, 0);
     space.draft.frame_count = 0;
     if !in_kernel || Task::current().has_user_stack() {
-        walk_user_stack(space);
+        walk_user_stack::<TASKS>(space);
     }
     if space.draft.record.header.native_stop == Stop::Cold as u8 {
         stack_copy::send_pages(&space.draft.record.header, space.native.registers.stack_pointer());
@@ -75,7 +79,7 @@ pub fn take(context: &impl EbpfContext, thread: &Thread, occasion: &Occasion) ->
 }
 
 #[inline(always)]
-fn walk_user_stack(space: &mut Workspace) {
+fn walk_user_stack<const TASKS: bool>(space: &mut Workspace) {
     task::current_user_registers(&mut space.saved_registers);
     arch::load_registers(&mut space.native.registers, &space.saved_registers);
     // A worker that the kernel runs for a process, such as io_uring's, has never been in user mode.
@@ -92,13 +96,13 @@ fn walk_user_stack(space: &mut Workspace) {
     }
     space.draft.record.header.space = space.draft.image.space;
     space.draft.record.header.python_stop =
-        walk_python(space).unwrap_or(Stop::PythonNotReady) as u8;
+        walk_python::<TASKS>(space).unwrap_or(Stop::PythonNotReady) as u8;
     space.draft.record.header.python_entries = space.draft.frame_count as u16;
     walk_native(space);
 }
 
 #[inline(always)]
-fn walk_python(space: &mut Workspace) -> Option<Stop> {
+fn walk_python<const TASKS: bool>(space: &mut Workspace) -> Option<Stop> {
     if space.draft.image.runtime.address == 0 {
         return None;
     }
@@ -119,6 +123,9 @@ fn walk_python(space: &mut Workspace) -> Option<Stop> {
         let futex = arch::futex_address(&space.saved_registers).unwrap_or(0);
         space.draft.record.header.state |=
             space.python.gil_state(&UserMemory, layout, futex).unwrap_or(0);
+    }
+    if TASKS && stop == Stop::Root {
+        asyncio::send_tasks(&mut space.draft, &mut space.python, layout);
     }
     Some(stop)
 }

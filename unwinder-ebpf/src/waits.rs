@@ -52,7 +52,12 @@ fn new_waiter(task: Task) -> Option<&'static mut Waiter> {
 
 /// The current task leaves the CPU, and `next` gets it.
 #[inline(always)]
-pub fn switch(context: &impl EbpfContext, current: Task, next: Task, is_preempted: bool) {
+pub fn switch<const TASKS: bool>(
+    context: &impl EbpfContext,
+    current: Task,
+    next: Task,
+    is_preempted: bool,
+) {
     // Most switches on a host are not the targets', and should not cost a look at the clock.
     let mut time = 0;
     if let Some(waiter) = waiter(next).filter(|waiter| waiter.record.since != 0) {
@@ -61,7 +66,7 @@ pub fn switch(context: &impl EbpfContext, current: Task, next: Task, is_preempte
     }
     if let Some(waiter) = waiter(current).or_else(|| adopt(current)) {
         let is_runnable = is_preempted || current.is_runnable();
-        waiter.begin(context, if time == 0 { now() } else { time }, is_runnable);
+        waiter.begin::<TASKS>(context, if time == 0 { now() } else { time }, is_runnable);
     }
 }
 
@@ -72,7 +77,12 @@ fn adopt(current: Task) -> Option<&'static mut Waiter> {
 
 impl Waiter {
     #[inline(always)]
-    fn begin(&mut self, context: &impl EbpfContext, time: u64, is_runnable: bool) {
+    fn begin<const TASKS: bool>(
+        &mut self,
+        context: &impl EbpfContext,
+        time: u64,
+        is_runnable: bool,
+    ) {
         (self.record.since, self.has_stack) = (time, 0);
         self.record.runnable_since = if is_runnable { time } else { 0 };
         let one_wait_in = self.places.count(time, is_runnable);
@@ -85,7 +95,7 @@ impl Waiter {
         self.record.tid = thread.tid;
         let state = if is_runnable { state::RUNNABLE } else { 0 };
         let occasion = Occasion { time, in_kernel: true, one_wait_in: one_wait_in as u16, state };
-        self.has_stack = u32::from(sample::take(context, &thread, &occasion));
+        self.has_stack = u32::from(sample::take::<TASKS>(context, &thread, &occasion));
     }
 
     /// Once in each window, so that the agent looks for long waits only while one may be unwalked.

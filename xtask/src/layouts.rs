@@ -54,7 +54,8 @@ fn probe(version: &str, cpu: Cpu) -> Result<String> {
     let mut compile = Command::new(cpu.tool("gcc")?);
     // A cross compiler lacks crypt.h, which 3.8 includes.
     compile.args(["-static", "-idirafter", "/usr/include"]);
-    compile.args(["-w", &format!("-I{include}"), &format!("-I{include}/internal/mimalloc"), "-o"]);
+    let folders = ["", "/internal", "/internal/mimalloc"];
+    compile.args(folders.map(|folder| format!("-I{include}{folder}"))).args(["-w", "-o"]);
     output(compile.arg(&program).arg(checkout("xtask/src/layouts.c")))?;
     output(&mut cpu.run(&program)?)
 }

@@ -21,6 +21,30 @@ pub struct Span {
     pub width: u32,
 }
 
+impl Span {
+    /// Of the `str` at `object`, which has these two fields.
+    #[inline(always)]
+    pub fn of_string(
+        memory: &impl Memory,
+        layout: &Layout,
+        object: u64,
+        state: u32,
+        characters: u64,
+    ) -> Result<Self, Fault> {
+        let state = state >> (layout.string_kind_bit % 32);
+        let (width, compact, ascii) = (state & 7, state & 8 != 0, state & 16 != 0);
+        if !width.is_power_of_two() || characters >= 1 << 28 {
+            return Err(Fault);
+        }
+        let address = match (compact, ascii) {
+            (true, true) => object.wrapping_add(layout.string_ascii_data.into()),
+            (true, false) => object.wrapping_add(layout.string_compact_data.into()),
+            (false, _) => memory.field(object, layout.string_compact_data)?,
+        };
+        Ok(Self { address, length: characters as u32 * width, width })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(usize)]
 pub enum Part {
@@ -65,6 +89,7 @@ impl CodeReader {
     }
 
     /// Loads the code object at `address` and returns its fingerprint.
+    #[inline(always)]
     pub fn load<M: Memory>(
         &mut self,
         memory: &M,
@@ -140,18 +165,9 @@ impl CodeReader {
             let address = object.wrapping_add(layout.bytes_data.into());
             return Ok(Span { address, length, width: 1 });
         }
-        let state = self.object.u32(layout.string_state) >> (layout.string_kind_bit % 32);
-        let (width, compact, ascii) = (state & 7, state & 8 != 0, state & 16 != 0);
-        let characters = self.object.word(layout.string_length);
-        if !width.is_power_of_two() || characters >= 1 << 28 {
-            return Err(Fault);
-        }
-        let address = match (compact, ascii) {
-            (true, true) => object.wrapping_add(layout.string_ascii_data.into()),
-            (true, false) => object.wrapping_add(layout.string_compact_data.into()),
-            (false, _) => memory.field(object, layout.string_compact_data)?,
-        };
-        Ok(Span { address, length: characters as u32 * width, width })
+        let (state, characters) =
+            (self.object.u32(layout.string_state), self.object.word(layout.string_length));
+        Span::of_string(memory, layout, object, state, characters)
     }
 
     /// A hash of a part's length and its last 128 bytes.

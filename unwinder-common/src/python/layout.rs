@@ -78,6 +78,11 @@ pub struct Layout {
 impl Layout {
     /// The walk copies no more than this of a frame, a thread state and a code object.
     pub const LARGEST_STRUCTURE: u32 = 256;
+
+    /// Whether a frame with this byte at `frame_entry` only marks the end of a run.
+    pub fn is_marker(&self, entry: u8) -> bool {
+        self.border == Border::EntryFrame && u32::from(entry) >= self.entry_value
+    }
 }
 
 /// The addresses of one process's interpreter.

@@ -2,6 +2,7 @@ use bytemuck::Zeroable;
 
 use super::code::CodeReader;
 use super::*;
+use crate::asyncio::{ChainHeader, Links, TaskLayout, TaskWalk};
 use crate::testing::{Image, Noise};
 use crate::{Memory, Stop};
 
@@ -130,4 +131,22 @@ fn on_any_memory_the_walk_ends_within_its_bound() {
         found += entries.len();
     }
     assert!(found > 1000);
+}
+
+#[test]
+fn on_any_memory_the_task_walk_ends_within_its_bound() {
+    let (mut tasks, mut frames, mut found) = (TaskWalk::zeroed(), PythonWalk::zeroed(), 0);
+    for seed in 0..2000 {
+        let mut at = TaskLayout::zeroed();
+        for (index, offset) in bytemuck::bytes_of_mut(&mut at).chunks_mut(4).enumerate() {
+            offset[0] = crate::mix(crate::mix(seed, index as u64), 1) as u8 & 0x18;
+        }
+        (at.running_tasks, at.coroutine_type) = (seed % 2 * Noise::BASE, Noise::BASE);
+        let links = Links { memory: &Noise(seed), python: &layout(Border::EntryFrame), at: &at };
+        tasks.find_running(&links, &frames);
+        tasks.run(&links, Noise::BASE + 64, &mut frames, &mut Vec::new());
+        assert!(tasks.record().len() <= 17 << 10);
+        found += usize::from(tasks.record().len() > size_of::<ChainHeader>());
+    }
+    assert!(found > 20, "{found}");
 }

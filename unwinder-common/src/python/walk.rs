@@ -6,7 +6,6 @@ use super::code::{CodeReader, UNREADABLE};
 use super::thread_state::{MOST_STATES, StateSearch};
 use super::{Border, Layout, Runtime, ThreadMemo};
 use crate::memory::Window;
-use crate::record::state;
 use crate::{Fault, Memory, PAGE_SIZE, Stop, arch};
 
 /// Room for 2,048 frames even if each has a marker.
@@ -132,16 +131,15 @@ impl PythonWalk {
     /// Pushes the frames of the states found, leaf first, each run followed by its marker.
     pub fn run<M: Memory>(&mut self, memory: &M, layout: &Layout, host: &mut impl Host) -> Stop {
         self.data_stack.forget();
-        self.code.forget();
-        self.has_frames = false;
-        (self.last_code, self.last_frame, self.stop) = (0, 0, Stop::TooDeep);
+        self.forget_code();
+        (self.has_frames, self.last_frame, self.stop) = (false, 0, Stop::TooDeep);
         M::repeat(MOST_ENTRIES + 2 * MOST_STATES as u32, |_| {
             self.advance(memory, layout, host).map_err(|stop| self.stop = stop).is_ok()
         });
         self.stop
     }
 
-    /// After a walk, the thread's bits of [`state`] for the GIL. `futex` is what it waits on.
+    /// After a walk, the thread's bits of [`crate::record::state`] for the GIL. `futex` is what it waits on.
     pub fn gil_state(
         &self,
         memory: &impl Memory,
@@ -153,14 +151,31 @@ impl PythonWalk {
             _ if self.state == 0 => return Ok(0),
             offset => memory.field(memory.field(self.state, layout.thread_interpreter)?, offset)?,
         };
-        // Its condition variables are a part of it, so no symbol is needed to know the wait.
-        if futex.wrapping_sub(gil) < layout.gil_size.into() {
-            return Ok(state::AWAITS_GIL);
-        }
-        let is_held = self.state != 0
-            && memory.field(gil, layout.gil_holder)? == self.state
-            && memory.field(gil, layout.gil_locked)? as i32 > 0;
-        Ok(if is_held { state::HOLDS_GIL } else { 0 })
+        super::gil_state(memory, layout, gil, futex, |holder| holder != 0 && holder == self.state)
+    }
+
+    /// After a whole walk, the thread's outermost frame and the state that it belongs to.
+    pub(crate) fn outermost(&self) -> (u64, u64) {
+        (self.last_frame, self.state)
+    }
+
+    /// For when the process has run since a code object was last read.
+    pub fn forget_code(&mut self) {
+        self.code.forget();
+        self.last_code = 0;
+    }
+
+    /// The entry for a frame that is on no stack, such as a suspended coroutine's.
+    #[inline(always)]
+    pub(crate) fn entry_at(
+        &mut self,
+        memory: &impl Memory,
+        layout: &Layout,
+        host: &mut impl Host,
+        address: u64,
+    ) -> Result<Entry, Stop> {
+        self.structure.load(memory, address, layout.frame_size.into())?;
+        self.entry(memory, layout, host, &Frame::at(&self.structure, 0, layout))
     }
 
     fn chain_ended(&self) -> bool {
@@ -220,20 +235,8 @@ impl PythonWalk {
             return self.push_marker(host, address);
         }
         self.last_frame = address;
-        // Only the object itself tells where a thread's own copy of its bytecode is.
-        let has_own_copy = layout.frame_bytecode_copy != 0 && frame.bytecode_copy != 0;
-        if let Some(fingerprint) = host.recall_code(frame.code).filter(|_| !has_own_copy) {
-            (self.has_frames, self.last_code, self.last_fingerprint) = (true, 0, fingerprint);
-        } else if frame.code != self.last_code || frame.code == 0 {
-            let loaded = self.code.load(memory, layout, &self.runtime, frame.code);
-            self.last_fingerprint = loaded.map_err(|_| Stop::PythonChanging)?;
-            (self.has_frames, self.last_code) = (true, frame.code);
-            if self.last_fingerprint != UNREADABLE {
-                host.meet_code(&mut self.code, frame.code, self.last_fingerprint);
-            }
-        }
-        let instruction = self.instruction(memory, layout, &frame).unwrap_or(Entry::NOWHERE);
-        host.push(Entry { address: frame.code, fingerprint: self.last_fingerprint, instruction })?;
+        let entry = self.entry(memory, layout, host, &frame)?;
+        host.push(entry)?;
         self.at_border = layout.border == Border::None;
         if layout.border == Border::CFrameEach
             || (layout.border == Border::CFrame && frame.ends_run)
@@ -249,6 +252,30 @@ impl PythonWalk {
             }
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn entry(
+        &mut self,
+        memory: &impl Memory,
+        layout: &Layout,
+        host: &mut impl Host,
+        frame: &Frame,
+    ) -> Result<Entry, Stop> {
+        // Only the object itself tells where a thread's own copy of its bytecode is.
+        let has_own_copy = layout.frame_bytecode_copy != 0 && frame.bytecode_copy != 0;
+        if let Some(fingerprint) = host.recall_code(frame.code).filter(|_| !has_own_copy) {
+            (self.has_frames, self.last_code, self.last_fingerprint) = (true, 0, fingerprint);
+        } else if frame.code != self.last_code || frame.code == 0 {
+            let loaded = self.code.load(memory, layout, &self.runtime, frame.code);
+            self.last_fingerprint = loaded.map_err(|_| Stop::PythonChanging)?;
+            (self.has_frames, self.last_code) = (true, frame.code);
+            if self.last_fingerprint != UNREADABLE {
+                host.meet_code(&mut self.code, frame.code, self.last_fingerprint);
+            }
+        }
+        let instruction = self.instruction(memory, layout, frame).unwrap_or(Entry::NOWHERE);
+        Ok(Entry { address: frame.code, fingerprint: self.last_fingerprint, instruction })
     }
 
     fn next_state(&mut self, memory: &impl Memory, layout: &Layout) -> Result<(), Stop> {

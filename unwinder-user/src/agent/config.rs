@@ -23,6 +23,8 @@ pub struct Config {
     pub rate: Option<u32>,
     #[serde(deserialize_with = "mode")]
     pub mode: Option<Mode>,
+    #[serde(rename = "async")]
+    pub tasks: bool,
     #[serde(deserialize_with = "interval")]
     pub interval: Option<Duration>,
     #[serde(deserialize_with = "span")]

@@ -60,6 +60,21 @@ pub trait Supply {
     fn page(&mut self, source: u32, page: &Page, missed_at: Option<u64>);
 }
 
+/// For a walk without the kernel program.
+pub struct Unsupplied;
+
+impl Supply for Unsupplied {
+    fn unwind(&self) -> Unwind {
+        Unwind::Auto
+    }
+
+    fn mapping(&mut self, _: &Space, _: Range<u64>, _: &Mapping, _: u64) -> bool {
+        false
+    }
+
+    fn page(&mut self, _: u32, _: &Page, _: Option<u64>) {}
+}
+
 pub struct ColdWalk<'a, M, S> {
     pub target: &'a mut Target,
     pub memory: &'a M,

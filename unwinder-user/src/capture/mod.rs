@@ -1,5 +1,6 @@
 //! Ties the kernel program, the processes and their files into a stream of named samples.
 
+mod asyncio;
 mod binary;
 mod codes;
 mod cold;
@@ -10,6 +11,7 @@ mod merge;
 mod naming;
 mod recorder;
 mod resolver;
+mod runtime;
 mod sampler;
 mod sleeper;
 pub mod snapshot;
@@ -33,6 +35,7 @@ use std::time::{Duration, Instant, SystemTime};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use unwinder_common::tables::{ImageId, WAIT_WINDOW};
 
+use self::asyncio::TaskWatch;
 use self::sampler::Sampler;
 pub use self::stats::{Gil, Stats};
 pub use crate::kernel::Error as KernelError;
@@ -77,6 +80,8 @@ pub struct Options {
     /// Samples a second for each running thread.
     pub rate: u32,
     pub mode: Mode,
+    /// Whether stacks show asyncio's tasks.
+    pub tasks: bool,
     pub follow_children: bool,
     pub unwind: Unwind,
     pub debug_folders: Vec<PathBuf>,
@@ -92,6 +97,7 @@ impl Options {
             rate: if matches!(target, Target::Launched | Target::Pids(_)) { 997 } else { 99 },
             target,
             mode: Mode::Cpu,
+            tasks: false,
             follow_children: true,
             unwind: Unwind::Auto,
             debug_folders: Vec::new(),
@@ -155,6 +161,7 @@ impl Capture {
             rate: options.rate,
             records_waits: options.mode.has_waits(),
             reads_gil: options.mode.reads_gil(),
+            follows_tasks: options.tasks,
         })?;
         if let Some(pid) = pids.iter().find(|pid| crate::process::is_off_limits(**pid)) {
             return Err(Error::Unreadable(*pid));
@@ -182,6 +189,7 @@ impl Capture {
             (Target::Pids(_), _) if follow_children => tree::descendants(&pids),
             _ => Vec::new(),
         });
+        capture.sampler.look_at_tasks();
         capture.began = (kernel::now(), SystemTime::now());
         capture.sampler.begin_at(capture.began.0);
         if options.mode.has_ticks() {
@@ -221,6 +229,9 @@ impl Capture {
         let all = others.iter().copied().chain([self.records.as_fd()]).chain(side_bands);
         let mut waits: Vec<_> = all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         let longest = if self.has_unwalked_waits() { LOOK_PERIOD } else { LONGEST_SLEEP };
+        // A process has tasks only once the agent has seen that it imported asyncio.
+        let for_tasks = self.sampler.tasks.as_ref().map(|it| it.time_left().unwrap_or(LOOK_PERIOD));
+        let longest = longest.min(for_tasks.unwrap_or(longest));
         let timeout = Timespec { tv_sec: 0, tv_nsec: timeout.min(longest).subsec_nanos().into() };
         match rustix::event::poll(&mut waits, Some(&timeout)) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
@@ -229,6 +240,10 @@ impl Capture {
         let ready = waits[..others.len()].iter().position(|wait| !wait.revents().is_empty());
         self.look_for_sleepers()?;
         let drained_until = self.drain();
+        let for_tasks = self.sampler.tasks.as_ref().and_then(TaskWatch::time_left);
+        if for_tasks == Some(Duration::ZERO) && self.stopped_at.is_none() {
+            self.sampler.look_at_tasks();
+        }
         if drained_until >= self.next_chores {
             self.next_chores = drained_until + CHORE_PERIOD;
             if self.cpus.follow_hotplug()? {
@@ -285,7 +300,10 @@ impl Capture {
     /// Takes no more samples.
     pub fn stop(&mut self) {
         self.cpus.stop_clocks();
-        self.stopped_at.get_or_insert_with(kernel::now);
+        if self.stopped_at.is_none() {
+            self.stopped_at = Some(kernel::now());
+            self.sampler.look_at_tasks();
+        }
     }
 
     /// All samples since the last call.

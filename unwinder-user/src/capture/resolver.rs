@@ -7,10 +7,11 @@ use unwinder_common::Stop;
 use unwinder_common::native::NativeFrame;
 use unwinder_common::python::code::UNREADABLE;
 use unwinder_common::python::{Border, Entry};
-use unwinder_common::record::state;
+use unwinder_common::record::{self, state};
 use unwinder_common::rule::Method;
 use unwinder_common::tables::ImageId;
 
+use super::asyncio::{Chain, Step, Waiting};
 use super::codes::SharedCodes;
 use super::merge::{Native, Role, Root, Run, Stops, Walks};
 use super::recorder::Recorder;
@@ -54,12 +55,13 @@ pub struct Resolver {
 
 /// A sample whose native walk is finished. The frames are leaf first.
 pub struct Walked<'a> {
-    pub header: &'a unwinder_common::record::Sample,
+    pub header: &'a record::Sample,
     pub python: &'a [Entry],
     pub python_stop: Stop,
     pub native: &'a [NativeFrame],
     pub native_stop: Stop,
     pub kernel: &'a [u64],
+    pub tasks: Option<&'a Chain>,
 }
 
 impl Resolver {
@@ -90,7 +92,7 @@ impl Resolver {
         let is_new_thread = self.is_new_thread(sample);
         let native = if is_new_thread { &sample.native[..1] } else { sample.native };
         self.resolve_native(target, native, header.time);
-        self.resolve_python(target, header.image, sample.python);
+        self.resolve_python(target, header.image, sample.python, sample.tasks);
         // In the instant before the interpreter sets the current frame, it can point anywhere.
         let is_wild = |leaf: &Entry| {
             !leaf.is_marker()
@@ -120,6 +122,31 @@ impl Resolver {
         self.stack.extend(kernel.map(|(depth, address)| {
             self.recorder.kernel(address.wrapping_sub(u64::from(depth > 0)))
         }));
+        let thread = self.thread(target, header);
+        let leaf = self.walks.python.first().filter(|_| header.state & state::HOLDS_GIL != 0);
+        let holder = leaf.and_then(|leaf| self.recorder.name_of(*leaf));
+        Spot {
+            location: self.recorder.locate(&self.stack, thread),
+            root,
+            image: header.image,
+            state: header.state,
+            holder,
+        }
+    }
+
+    /// A suspended task is on no thread's stack, so its own begins at its outermost awaiter.
+    pub fn locate_task(&mut self, target: &mut Target, task: &Waiting) -> Spot {
+        let image = task.header.image;
+        self.walks.python.clear();
+        self.walks.python.extend(task.is_ready.then(|| self.recorder.named(Frame::runnable())));
+        self.resolve_tasks(target, image, &task.chain);
+        self.walks.python.reverse();
+        let thread = self.thread(target, &task.header);
+        let location = self.recorder.locate(&self.walks.python, thread);
+        Spot { location, root: Root::Thread, image, state: 0, holder: None }
+    }
+
+    fn thread(&mut self, target: &mut Target, header: &record::Sample) -> ThreadId {
         let thread = cached(
             &mut self.caches.threads,
             (header.image, header.tid, header.thread_name),
@@ -132,15 +159,7 @@ impl Resolver {
         if target.thread_names.may_yet_learn(header.tid) {
             self.caches.threads.remove(&(header.image, header.tid, header.thread_name));
         }
-        let leaf = self.walks.python.first().filter(|_| header.state & state::HOLDS_GIL != 0);
-        let holder = leaf.and_then(|leaf| self.recorder.name_of(*leaf));
-        Spot {
-            location: self.recorder.locate(&self.stack, thread),
-            root,
-            image: header.image,
-            state: header.state,
-            holder,
-        }
+        thread
     }
 
     /// A thread that has not yet left the kernel stands in `clone`, on a stack that is empty.
@@ -221,10 +240,16 @@ impl Resolver {
         })
     }
 
-    fn resolve_python(&mut self, target: &mut Target, image: ImageId, entries: &[Entry]) {
-        let Self { walks, caches, recorder, codes, .. } = self;
-        walks.python.clear();
-        walks.runs.clear();
+    fn resolve_python(
+        &mut self,
+        target: &mut Target,
+        image: ImageId,
+        entries: &[Entry],
+        tasks: Option<&Chain>,
+    ) {
+        self.walks.python.clear();
+        self.walks.runs.clear();
+        let task_start = tasks.and_then(|tasks| tasks.place_in(entries));
         let has_markers =
             target.interpreter.as_ref().is_none_or(|python| python.layout.border != Border::None);
         let mut start = 0;
@@ -234,28 +259,44 @@ impl Resolver {
                 frames: std::mem::replace(&mut start, walks.python.len())..walks.python.len(),
             });
         };
-        for entry in entries {
+        for (index, entry) in entries.iter().enumerate() {
             if entry.is_marker() {
-                end_run(walks, Some(entry.address));
+                end_run(&mut self.walks, Some(entry.address));
                 continue;
             }
-            let mut resolve =
-                || python_frame(target, entry, codes).map(|frame| recorder.named(frame));
-            walks.python.extend(match entry.fingerprint {
-                UNREADABLE => resolve(),
-                _ => cached(&mut caches.python, (image, bytemuck::cast(*entry)), resolve),
-            });
+            self.resolve_entry(target, image, entry);
+            if let Some(tasks) = tasks.filter(|_| task_start == Some(index)) {
+                self.resolve_tasks(target, image, tasks);
+            }
             if !has_markers {
-                end_run(walks, None);
+                end_run(&mut self.walks, None);
             }
         }
         if has_markers && entries.last().is_some_and(|last| !last.is_marker()) {
-            end_run(walks, None);
+            end_run(&mut self.walks, None);
         }
+    }
+
+    fn resolve_tasks(&mut self, target: &mut Target, image: ImageId, tasks: &Chain) {
+        for step in tasks.steps() {
+            match step {
+                Step::Task(label) => self.walks.python.push(self.recorder.named(label)),
+                Step::Coroutine(entry) => self.resolve_entry(target, image, entry),
+            }
+        }
+    }
+
+    fn resolve_entry(&mut self, target: &mut Target, image: ImageId, entry: &Entry) {
+        let Self { walks, caches, recorder, codes, .. } = self;
+        let mut resolve = || python_frame(target, entry, codes).map(|frame| recorder.named(frame));
+        walks.python.extend(match entry.fingerprint {
+            UNREADABLE => resolve(),
+            _ => cached(&mut caches.python, (image, bytemuck::cast(*entry)), resolve),
+        });
     }
 }
 
-fn python_frame(target: &mut Target, entry: &Entry, shared: &mut SharedCodes) -> Option<Frame> {
+pub fn python_frame(target: &mut Target, entry: &Entry, shared: &mut SharedCodes) -> Option<Frame> {
     let code = target.codes.get(entry.address, entry.fingerprint).cloned().or_else(|| {
         let python = target.interpreter.as_ref()?;
         let interpreter = (&python.layout, &python.runtime, python.minor);

@@ -7,6 +7,7 @@ use unwinder_common::record::{self, Sleeper, StackPage, state};
 use unwinder_common::rule::Method;
 use unwinder_common::tables::ImageId;
 
+use super::asyncio::TaskWatch;
 use super::cold::{ColdWalk, SampleMemory};
 use super::installer::Installer;
 use super::naming::Naming;
@@ -20,7 +21,7 @@ use super::{Options, Stats, sleeper};
 use crate::cpython::Code;
 use crate::kernel::{self, Event, Programs, Record, Sample, Tables};
 use crate::process::{Pid, ProcessMemory};
-use crate::profile::{Header, Profile};
+use crate::profile::{Header, Mode, Profile};
 
 /// The chores that read symbol tables or go through every process wait this many rounds.
 const SLOW_CHORE_ROUNDS: u32 = 15;
@@ -31,6 +32,7 @@ pub struct Sampler {
     resolver: Resolver,
     sources: Option<Sources>,
     tally: Tally,
+    pub tasks: Option<TaskWatch>,
     /// For each CPU, the copy that belongs to its next sample.
     stack_pages: FxHashMap<u32, Vec<StackPage>>,
     native: Vec<NativeFrame>,
@@ -54,12 +56,15 @@ impl Sampler {
         };
         let mut recorder = Recorder::new(naming);
         recorder.kernel = Some(programs);
+        let period = 1_000_000_000 / u64::from(options.rate);
+        let counts_suspended = matches!(options.mode, Mode::Wall | Mode::OffCpu);
         Self {
+            tasks: options.tasks.then(|| TaskWatch::new(counts_suspended.then_some(period))),
             installer: Installer::new(tables, options.unwind),
             targets: Targets::new(follow_children),
             resolver: Resolver::new(recorder),
             sources: options.sources.then(Sources::default),
-            tally: Tally::new(options.mode, 1_000_000_000 / u64::from(options.rate)),
+            tally: Tally::new(options.mode, period),
             stack_pages: FxHashMap::default(),
             native: Vec::new(),
             chore_rounds: 0,
@@ -70,6 +75,7 @@ impl Sampler {
 
     pub fn begin_at(&mut self, time: u64) {
         (self.resolver.recorder.start, self.resolver.recorder.first_start) = (time, time);
+        self.tasks.iter_mut().for_each(|tasks| tasks.begin_at(time));
     }
 
     /// Makes a running process a target.
@@ -77,6 +83,7 @@ impl Sampler {
         let (now, tables) = (kernel::now(), &mut self.installer.tables);
         if let Some(image) = tables.add_target(pid, ImageId::new(now, pid)) {
             self.targets.get(pid, image, now, tables);
+            self.tasks.iter_mut().for_each(|tasks| tasks.notice(pid, image));
         }
     }
 
@@ -95,6 +102,7 @@ impl Sampler {
             Record::WaitEnd(end) => self.tally.end_wait(&mut self.resolver.recorder, end),
             Record::Sleeper(sleeper) => self.sleeper(sleeper),
             Record::Skipping(skipping) => self.skipping_at = skipping.time,
+            Record::Tasks(_, record) => self.tasks.iter_mut().for_each(|tasks| tasks.keep(record)),
             Record::StackPage(page) => {
                 let pages = self.stack_pages.entry(page.cpu).or_default();
                 // The pages of a sample that was lost.
@@ -182,8 +190,9 @@ impl Sampler {
         }
         self.tally.stats.steps.count(&self.native);
         let Sample { python, python_stop, kernel, .. } = *sample;
-        let walked =
-            Walked { header, python, python_stop, native: &self.native, native_stop, kernel };
+        let chain = self.tasks.as_mut().and_then(|tasks| tasks.of_sample(header));
+        let (native, tasks) = (&self.native, chain.as_ref());
+        let walked = Walked { header, python, python_stop, native, native_stop, kernel, tasks };
         let spot = self.resolver.locate(target, &walked);
         match header.one_wait_in {
             0 => self.tally.tick(&mut self.resolver.recorder, header.tid, spot, header.time),
@@ -209,9 +218,12 @@ impl Sampler {
             native: &[],
             native_stop: Stop::WokeEarly,
             kernel,
+            tasks: None,
         };
         let torn = self.resolver.locate(target, &unread);
-        let found = sleeper::walk(sleeper, target, &mut self.installer);
+        let mut found = sleeper::walk(sleeper, target, &mut self.installer);
+        let chain = (self.tasks.as_mut().zip(found.python_walk.as_mut()))
+            .and_then(|(tasks, walk)| tasks.of_sleeper(target, walk, &mut self.installer.tables));
         header.state |= found.gil_state;
         let (python, native) = (&found.python[..], &found.native[..]);
         let walked = Walked {
@@ -221,6 +233,7 @@ impl Sampler {
             native,
             native_stop: found.native_stop,
             kernel,
+            tasks: chain.as_ref(),
         };
         let spot = self.resolver.locate(target, &walked);
         let (is_runnable, read_at) =
@@ -231,6 +244,22 @@ impl Sampler {
         );
     }
 
+    /// Looks for asyncio in the processes that have run, and counts the suspended tasks.
+    pub fn look_at_tasks(&mut self) {
+        let Some(tasks) = &mut self.tasks else { return };
+        for task in tasks.look(&mut self.targets, &mut self.installer.tables) {
+            let Some(target) = self.targets.find(task.header.pid, task.header.image) else {
+                continue;
+            };
+            let spot = self.resolver.locate_task(target, &task);
+            let (recorder, time) = (&mut self.resolver.recorder, task.header.time);
+            self.tally.count(recorder, &spot, spot.location, time, task.count);
+            if let Some(sources) = &mut self.sources {
+                sources.want_all(task.chain.coroutines(), target);
+            }
+        }
+    }
+
     /// Frees what is no longer needed. Every record up to `now` has been handled.
     pub fn do_chores(&mut self, now: u64) {
         self.targets.remove_ended(now, &mut self.installer.tables);
@@ -238,6 +267,9 @@ impl Sampler {
         self.installer.remove_unused();
         let images = std::cell::LazyCell::new(|| self.targets.images());
         self.tally.forget_old(&mut self.resolver.recorder, now, |image| images.contains(&image));
+        if let Some(tasks) = &mut self.tasks {
+            tasks.forget(|image| !images.contains(&image), &mut self.installer.tables);
+        }
         self.targets.binaries.close_idle(now);
         self.sources.iter_mut().for_each(Sources::read_wanted);
         self.chore_rounds += 1;

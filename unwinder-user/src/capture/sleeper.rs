@@ -3,9 +3,9 @@
 use bytemuck::Zeroable;
 use unwinder_common::native::{NativeFrame, Registers};
 use unwinder_common::python::code::CodeReader;
-use unwinder_common::python::{Entry, Host, MOST_ENTRIES, PythonWalk, ThreadMemo};
+use unwinder_common::python::{Entry, Host, Layout, MOST_ENTRIES, PythonWalk, Runtime, ThreadMemo};
 use unwinder_common::record::Sleeper;
-use unwinder_common::{Stop, arch};
+use unwinder_common::{Memory, Stop, arch};
 
 use super::cold::{ColdWalk, Supply};
 use super::target::Target;
@@ -23,7 +23,23 @@ impl Host for Entries {
     fn meet_code(&mut self, _: &mut CodeReader, _: u64, _: u32) {}
 }
 
+/// The frames of the thread with that thread pointer, and the walk that found them.
+pub fn walk_python(
+    memory: &impl Memory,
+    layout: &Layout,
+    (runtime, thread_pointer): (Runtime, u64),
+    mut hint: ThreadMemo,
+) -> (Vec<Entry>, Stop, PythonWalk) {
+    let (mut walk, mut entries) = (PythonWalk::zeroed(), Entries::default());
+    walk.select(runtime, thread_pointer);
+    walk.find_states(memory, layout, &mut hint, 1);
+    let stop = walk.run(memory, layout, &mut entries);
+    (entries.0, stop, walk)
+}
+
 pub struct Asleep {
+    /// If it reached the root.
+    pub python_walk: Option<PythonWalk>,
     pub python: Vec<Entry>,
     pub python_stop: Stop,
     pub native: Vec<NativeFrame>,
@@ -33,14 +49,16 @@ pub struct Asleep {
 
 pub fn walk(sleeper: &Sleeper, target: &mut Target, supply: &mut impl Supply) -> Asleep {
     let memory = ProcessMemory::new(target.pid);
-    let (mut entries, mut python_stop, mut gil_state) = (Entries::default(), Stop::Root, 0);
+    let (mut entries, mut python_stop, mut gil_state) = (Vec::new(), Stop::Root, 0);
+    let mut python_walk = None;
     if let Some(python) = &target.interpreter {
-        let mut walk = PythonWalk::zeroed();
-        walk.select(python.runtime, sleeper.thread_pointer);
-        walk.find_states(&memory, &python.layout, &mut ThreadMemo::default(), 1);
-        python_stop = walk.run(&memory, &python.layout, &mut entries);
+        let thread = (python.runtime, sleeper.thread_pointer);
+        let walk;
+        (entries, python_stop, walk) =
+            walk_python(&memory, &python.layout, thread, ThreadMemo::default());
         let futex = arch::futex_address(&sleeper.registers).unwrap_or(0);
         gil_state = walk.gil_state(&memory, &python.layout, futex).unwrap_or(0);
+        python_walk = (python_stop == Stop::Root).then_some(walk);
     }
     let (mut native, mut registers) = (Vec::new(), Registers::zeroed());
     arch::load_registers(&mut registers, &sleeper.registers);
@@ -52,11 +70,11 @@ pub fn walk(sleeper: &Sleeper, target: &mut Target, supply: &mut impl Supply) ->
             target,
             memory: &memory,
             supply,
-            python: &entries.0,
+            python: &entries,
             frames: &mut native,
             time,
         }
         .run(&registers),
     };
-    Asleep { python: entries.0, python_stop, native, native_stop, gil_state }
+    Asleep { python_walk, python: entries, python_stop, native, native_stop, gil_state }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
+use unwinder_common::python::Entry;
 
 use super::target::Target;
 use crate::process::Access;
@@ -36,6 +37,17 @@ impl Sources {
         let access =
             access.map(|access| earlier.filter(|earlier| **earlier == *access).unwrap_or(access));
         self.wanted.extend(access.map(|access| (access, file.clone())));
+    }
+
+    /// For frames that the agent found itself, whose code may not have run while it recorded.
+    pub fn want_all<'a>(&mut self, entries: impl Iterator<Item = &'a Entry>, target: &mut Target) {
+        for entry in entries {
+            let code = target.codes.get(entry.address, entry.fingerprint);
+            let user = target.access.as_ref().map(|access| access.user);
+            if let Some((file, user)) = code.and_then(|code| code.file.clone()).zip(user) {
+                self.want(&file, target, user);
+            }
+        }
     }
 
     pub fn read_wanted(&mut self) {

@@ -80,6 +80,13 @@ impl Space {
         self.mappings.get(address)
     }
 
+    pub fn binaries(&self) -> impl Iterator<Item = &Binary> {
+        self.mappings.overlapping(0..u64::MAX).filter_map(|(_, mapping)| match &mapping.code {
+            Code::File { binary, .. } => Some(&**binary),
+            _ => None,
+        })
+    }
+
     pub fn is_generated(&self, address: u64) -> bool {
         matches!(self.get(address), Some((_, Mapping { code: Code::Generated { .. }, .. })))
     }

@@ -8,7 +8,7 @@ use super::Stats;
 use super::merge::Root;
 use super::recorder::{Location, Recorder};
 use super::waits::{Charge, Wait, Waits};
-use crate::profile::{Frame, FrameKind, Mode, Text};
+use crate::profile::{Frame, Mode, Text};
 
 /// A long wait is spread over the timeline in at most this many pieces.
 const MOST_PIECES: u64 = 16;
@@ -127,9 +127,7 @@ impl Tally {
             let count = (*remainder + length) / self.period;
             *remainder = (*remainder + length) % self.period;
             let location = match is_runnable && count > 0 {
-                true => {
-                    recorder.with_leaf(spot.location, Frame::new(FrameKind::Label, "[runnable]"))
-                }
+                true => recorder.with_leaf(spot.location, Frame::runnable()),
                 false => spot.location,
             };
             let pieces = count.div_ceil(100).min(MOST_PIECES);
@@ -140,7 +138,7 @@ impl Tally {
         }
     }
 
-    fn count(
+    pub fn count(
         &mut self,
         recorder: &mut Recorder,
         spot: &Spot,

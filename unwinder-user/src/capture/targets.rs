@@ -57,6 +57,10 @@ impl Targets {
         self.by_pid.contains_key(&pid)
     }
 
+    pub fn find(&mut self, pid: Pid, image: ImageId) -> Option<&mut Target> {
+        self.by_pid.get_mut(&pid).filter(|target| target.image == Some(image))
+    }
+
     pub fn images(&self) -> FxHashSet<ImageId> {
         self.by_pid.values().filter_map(|target| target.image).collect()
     }

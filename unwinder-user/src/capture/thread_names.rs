@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::snapshot;
+use super::runtime::Runtime;
 use super::target::Interpreter;
 use crate::kernel;
 use crate::process::{Pid, tree};
@@ -32,7 +32,7 @@ impl ThreadNames {
         let (own_tid, start) = (tree::own_tid(tid).unwrap_or(tid), kernel::now());
         if !self.known.contains_key(&own_tid) && start >= self.next_read {
             self.reads += 1;
-            self.known = snapshot::thread_names(pid, python);
+            self.known = Runtime::without_threads(pid, python).names_by_tid();
             self.next_read = start + (kernel::now() - start) * PATIENCE;
         }
         if self.first_asked.len() >= MOST_UNKNOWN {

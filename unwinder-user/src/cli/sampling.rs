@@ -39,10 +39,13 @@ pub struct SamplingArgs {
     /// What to count: cpu, wall, off-cpu, gil (holding it) or gil-wait
     #[arg(long, default_value = "cpu", value_parser = values::mode)]
     mode: Mode,
+    /// Show the running asyncio task and those that await it; in wall mode, suspended tasks too
+    #[arg(long = "async")]
+    tasks: bool,
 }
 
 impl SamplingArgs {
     pub fn options(&self, target: &TargetArgs) -> Options {
-        Options { mode: self.mode, ..self.clock.options(target) }
+        Options { mode: self.mode, tasks: self.tasks, ..self.clock.options(target) }
     }
 }

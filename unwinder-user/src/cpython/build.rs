@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::rc::Rc;
 
 use unwinder_common::python::Layout;
 
-use super::layouts;
+use super::layouts::{self, Offsets};
 use crate::elf::ElfFile;
 
 const EVAL: &str = "_PyEval_EvalFrameDefault";
@@ -36,6 +37,7 @@ pub struct Build {
     pub version: Option<Version>,
     /// `None` if its Python frames cannot be read.
     pub layout: Option<Layout>,
+    pub offsets: Rc<Offsets>,
     /// The eval loop, and then those of its split parts that have symbols.
     pub eval: Vec<Range<u64>>,
     /// The shim into JIT code, where it is a function of the build.
@@ -98,7 +100,9 @@ impl Contents {
             };
             let layout = version.filter(|_| runtime.is_some());
             let layout = layout.and_then(|version| layouts::of(version, debug_offsets.as_deref()));
-            Build { version, layout, eval: eval_parts(elf, eval, version), jit_entry }
+            let offsets = version.map(|version| Offsets::of(version, debug_offsets.as_deref()));
+            let offsets = Rc::new(offsets.unwrap_or_default());
+            Build { version, layout, offsets, eval: eval_parts(elf, eval, version), jit_entry }
         });
         Self { runtime, code_type: code_type.map(|symbol| symbol.start), build }
     }

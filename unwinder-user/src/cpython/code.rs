@@ -35,14 +35,17 @@ impl Piece {
     }
 
     fn text(&self) -> Option<Text> {
-        let character = |unit: &[u8]| {
-            let point = unit.iter().rev().fold(0, |point, byte| point << 8 | u32::from(*byte));
-            char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER)
-        };
-        (self.width != 0).then(|| {
-            self.bytes.chunks_exact(self.width as usize).map(character).collect::<String>().into()
-        })
+        text(&self.bytes, self.width).map(Text::from)
     }
+}
+
+/// The contents of a `str` whose characters have `width` bytes each.
+pub fn text(bytes: &[u8], width: u32) -> Option<String> {
+    let character = |unit: &[u8]| {
+        let point = unit.iter().rev().fold(0, |point, byte| point << 8 | u32::from(*byte));
+        char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER)
+    };
+    (width != 0).then(|| bytes.chunks_exact(width as usize).map(character).collect())
 }
 
 impl Code {

@@ -1,5 +1,6 @@
 //! A version's layout: its column in `layouts.txt`, overridden by the build's own debug offsets.
 
+use rustc_hash::FxHashMap;
 use unwinder_common::python::{Border, Layout};
 
 use super::Version;
@@ -26,6 +27,11 @@ impl Column {
         (0..=minor).rev().find_map(|minor| Self::named(minor, free_threaded))
     }
 
+    fn values(self) -> impl Iterator<Item = (&'static str, i64)> {
+        let rows = TABLE.lines().skip(1).map(str::split_whitespace);
+        rows.filter_map(move |mut row| Some((row.next()?, row.nth(self.0)?.parse().ok()?)))
+    }
+
     /// Where aarch64 differs, it has a row of its own.
     fn get(self, field: &str) -> Option<u32> {
         let own = cfg!(target_arch = "aarch64").then(|| self.cell(&format!("arm.{field}")));
@@ -39,6 +45,32 @@ impl Column {
     }
 }
 
+fn word_at(debug_offsets: &[u8], place: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*debug_offsets.get(place..)?.first_chunk()?))
+}
+
+/// All of a version's offsets, for what reads objects other than frames. It is empty for a version
+/// that the table lacks. A negative one is in two's complement.
+#[derive(Debug, Default)]
+pub struct Offsets(FxHashMap<&'static str, u64>);
+
+impl Offsets {
+    pub fn of(version: Version, debug_offsets: Option<&[u8]>) -> Self {
+        let column = Column::named(version.minor, version.free_threaded);
+        let values = || column.into_iter().flat_map(Column::values);
+        let own = values().filter_map(|(name, place)| {
+            Some((name.strip_prefix("debug.")?, word_at(debug_offsets?, place as usize)?))
+        });
+        let arm = values().filter(|_| cfg!(target_arch = "aarch64"));
+        let arm = arm.filter_map(|(name, value)| Some((name.strip_prefix("arm.")?, value)));
+        Self(values().chain(arm).map(|(name, value)| (name, value as u64)).chain(own).collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<u64> {
+        self.0.get(name).copied()
+    }
+}
+
 pub fn of(version: Version, debug_offsets: Option<&[u8]>) -> Option<Layout> {
     let own = Column::named(version.minor, version.free_threaded);
     if version.minor < 13 {
@@ -47,10 +79,7 @@ pub fn of(version: Version, debug_offsets: Option<&[u8]>) -> Option<Layout> {
     let (table, places) = (debug_offsets?, Column::nearest(version.minor, false)?);
     let nearest = Column::nearest(version.minor, version.free_threaded)?;
     let field = |field: &str| match places.get(&format!("debug.{field}")) {
-        Some(place) => {
-            let value = u64::from_le_bytes(*table.get(place as usize..)?.first_chunk()?);
-            Some(value.try_into().unwrap_or(u32::MAX))
-        }
+        Some(place) => Some(word_at(table, place as usize)?.try_into().unwrap_or(u32::MAX)),
         None => nearest.get(field),
     };
     // A field that the debug offsets leave out is known only while its neighbours are as expected.

@@ -35,6 +35,7 @@ pub struct Plan {
     pub rate: u32,
     pub records_waits: bool,
     pub reads_gil: bool,
+    pub follows_tasks: bool,
 }
 
 /// Dropping the parts unloads everything.
@@ -94,6 +95,11 @@ pub fn load(plan: &Plan) -> Result<Kernel, Error> {
         .map_max_entries("IMAGES", capacity.processes / 2)
         .map_max_entries("RULES", capacity.rule_parts)
         .map_max_entries("WAITERS", if plan.records_waits { capacity.processes * 2 } else { 1 })
+        .map_max_entries(
+            "TASK_LAYOUTS",
+            if plan.follows_tasks { capacity.processes / 4 } else { 1 },
+        )
+        .map_max_entries("TASK_WALKS", if plan.follows_tasks { cpu_count } else { 1 })
         .map_max_entries("MAPPINGS", 1 << 18)
         .load(OBJECT)
         .map_err(Error::trying("create the BPF maps"))?;
@@ -101,9 +107,9 @@ pub fn load(plan: &Plan) -> Result<Kernel, Error> {
         .then(|| EbpfLogger::init(&mut bpf))
         .transpose()
         .map_err(Error::trying("read the BPF log"))?;
-    programs::verify(&mut bpf, plan.records_waits)?;
-    programs::attach(&mut bpf, plan.records_waits)?;
-    let on_clock: &mut PerfEvent = program(&mut bpf, "on_clock")?;
+    programs::verify(&mut bpf, plan)?;
+    programs::attach(&mut bpf, plan)?;
+    let on_clock: &mut PerfEvent = program(&mut bpf, programs::on_clock(plan))?;
     let on_clock =
         on_clock.fd().map_err(Error::trying("keep the program"))?.as_fd().try_clone_to_owned();
     let cpus =

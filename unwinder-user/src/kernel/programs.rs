@@ -9,7 +9,7 @@ use aya::maps::Array;
 use aya::programs::{Iter, Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
 use unwinder_common::tables::KERNEL_NAME_SIZE;
 
-use super::Error;
+use super::{Error, Plan};
 
 /// Each with its tracepoint.
 const LIFECYCLE: [(&str, &str); 3] = [
@@ -17,17 +17,22 @@ const LIFECYCLE: [(&str, &str); 3] = [
     ("on_exec", "sched_process_exec"),
     ("on_exit", "sched_process_exit"),
 ];
-const WAITS: [(&str, &str); 2] = [("on_wakeup", "sched_wakeup"), ("on_switch", "sched_switch")];
 
-fn tracepoints(records_waits: bool) -> impl Iterator<Item = (&'static str, &'static str)> {
-    LIFECYCLE.into_iter().chain(WAITS.into_iter().filter(move |_| records_waits))
+fn tracepoints(plan: &Plan) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let on_switch = if plan.follows_tasks { "on_async_switch" } else { "on_switch" };
+    let waits = [("on_wakeup", "sched_wakeup"), (on_switch, "sched_switch")];
+    LIFECYCLE.into_iter().chain(waits.into_iter().filter(|_| plan.records_waits))
+}
+
+pub(super) fn on_clock(plan: &Plan) -> &'static str {
+    if plan.follows_tasks { "on_async_clock" } else { "on_clock" }
 }
 
 /// The verifier is most of the start-up, so it checks the programs side by side.
-pub(super) fn verify(bpf: &mut Ebpf, records_waits: bool) -> Result<(), Error> {
-    let wanted: Vec<_> = (tracepoints(records_waits).map(|(name, _)| name))
-        .chain(["on_clock", "name_address"])
-        .chain(records_waits.then_some("on_visit"))
+pub(super) fn verify(bpf: &mut Ebpf, plan: &Plan) -> Result<(), Error> {
+    let wanted: Vec<_> = (tracepoints(plan).map(|(name, _)| name))
+        .chain([on_clock(plan), "name_address"])
+        .chain(plan.records_waits.then_some("on_visit"))
         .collect();
     let load = |name: &'static str, program: &mut Program| {
         match program {
@@ -53,8 +58,8 @@ pub(super) fn verify(bpf: &mut Ebpf, records_waits: bool) -> Result<(), Error> {
     })
 }
 
-pub(super) fn attach(bpf: &mut Ebpf, records_waits: bool) -> Result<(), Error> {
-    for (name, tracepoint) in tracepoints(records_waits) {
+pub(super) fn attach(bpf: &mut Ebpf, plan: &Plan) -> Result<(), Error> {
+    for (name, tracepoint) in tracepoints(plan) {
         program::<RawTracePoint>(bpf, name)?
             .attach(tracepoint)
             .map_err(Error::trying("attach to the scheduler's tracepoints"))?;

@@ -8,6 +8,7 @@ use aya::maps::{MapData, RingBuf};
 use aya_log::EbpfLogger;
 use bytemuck::Pod;
 use unwinder_common::Stop;
+use unwinder_common::asyncio::ChainHeader;
 use unwinder_common::native::{NativeFrame, Registers};
 use unwinder_common::python::Entry;
 use unwinder_common::record::{self, Lifecycle, Skipping, Sleeper, StackPage, WaitEnd, kind};
@@ -46,6 +47,8 @@ pub enum Record<'a> {
     Sample(Sample<'a>),
     StackPage(&'a StackPage),
     Code(&'a record::Code, &'a [u8]),
+    /// With the whole record.
+    Tasks(&'a ChainHeader, &'a [u8]),
     WaitEnd(&'a WaitEnd),
     Sleeper(&'a Sleeper),
     Skipping(&'a Skipping),
@@ -84,6 +87,7 @@ impl<'a> Record<'a> {
             }
             kind::STACK_PAGE => Self::StackPage(one(bytes)?),
             kind::CODE => Self::Code(one(bytes)?, bytes),
+            kind::TASKS => Self::Tasks(one(&mut &**bytes)?, bytes),
             kind::WAIT_END => Self::WaitEnd(one(bytes)?),
             kind::SLEEPER => Self::Sleeper(one(bytes)?),
             kind::SKIPPING => Self::Skipping(one(bytes)?),
@@ -99,6 +103,7 @@ impl<'a> Record<'a> {
             Self::Sample(sample) => sample.header.time,
             Self::StackPage(page) => page.time,
             Self::Code(code, _) => code.time,
+            Self::Tasks(header, _) => header.time,
             Self::WaitEnd(end) => end.time,
             Self::Sleeper(sleeper) => sleeper.header.time,
             Self::Skipping(skipping) => skipping.time,

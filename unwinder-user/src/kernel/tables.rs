@@ -9,6 +9,7 @@ use aya::maps::lpm_trie::Key;
 use aya::maps::{Array, HashMap, LpmTrie, Map, MapData, MapError, PerCpuArray};
 use bytemuck::NoUninit;
 use unwinder_common::arch;
+use unwinder_common::asyncio::TaskLayout;
 use unwinder_common::python::Layout;
 use unwinder_common::rule::{Rule, RulePart};
 use unwinder_common::tables::{Counters, Image, ImageId, Mapping, MappingKey, RulePartKey};
@@ -54,6 +55,7 @@ pub struct Tables {
     mappings: LpmTrie<MapData, Plain<MappingKey>, Plain<Mapping>>,
     rules: HashMap<MapData, Plain<RulePartKey>, Plain<RulePart>>,
     layouts: Catalogue<Layout>,
+    task_layouts: HashMap<MapData, Plain<ImageId>, Plain<TaskLayout>>,
     templates: Catalogue<Template>,
     counters: PerCpuArray<MapData, Plain<Counters>>,
 }
@@ -75,6 +77,7 @@ impl Tables {
             mappings: take(bpf, "MAPPINGS")?,
             rules: take(bpf, "RULES")?,
             layouts: Catalogue { array: take(bpf, "LAYOUTS")?, entries: Vec::new() },
+            task_layouts: take(bpf, "TASK_LAYOUTS")?,
             templates: Catalogue { array: take(bpf, "TEMPLATES")?, entries: Vec::new() },
             counters: take(bpf, "COUNTERS")?,
         };
@@ -113,6 +116,13 @@ impl Tables {
 
     pub fn remove_image(&mut self, id: ImageId) {
         let _ = self.images.remove(&Plain(id));
+    }
+
+    pub fn set_task_layout(&mut self, id: ImageId, layout: Option<&TaskLayout>) {
+        let _ = match layout {
+            Some(layout) => self.task_layouts.insert(Plain(id), Plain(*layout), 0),
+            None => self.task_layouts.remove(&Plain(id)),
+        };
     }
 
     /// Says whether the table had room.

@@ -195,6 +195,11 @@ impl Frame {
         Self::new(FrameKind::Incomplete, format!("[incomplete: {reason}]"))
     }
 
+    /// The leaf of a thread that waits only for a CPU, or of a task that waits only for its loop.
+    pub fn runnable() -> Self {
+        Self::new(FrameKind::Label, "[runnable]")
+    }
+
     /// The frame that stands for this one's whole function.
     pub fn function(&self) -> Self {
         Self { line: 0, address: 0, ..self.clone() }

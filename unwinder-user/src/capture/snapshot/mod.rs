@@ -1,11 +1,8 @@
 //! The stacks of a process now, without the kernel program.
 
-mod asyncio;
 mod hold;
-mod objects;
-mod offsets;
-mod runtime;
 mod survey;
+mod tasks;
 mod thread;
 mod walker;
 
@@ -15,11 +12,8 @@ use std::time::Duration;
 use bytemuck::Zeroable;
 use unwinder_common::record;
 
-use self::asyncio::{Published, TaskReader};
-pub use self::asyncio::{Task, Tasks};
-pub use self::runtime::Gil;
-use self::runtime::Runtime;
 pub use self::survey::{Library, Names, Survey, Surveyed};
+pub use self::tasks::{Task, Tasks};
 pub use self::thread::State;
 use self::walker::{Sighting, Walk, Walker};
 use super::Error;
@@ -27,6 +21,8 @@ use super::binary::Binaries;
 use super::naming::Naming;
 use super::recorder::Recorder;
 use super::resolver::{Resolver, Walked};
+pub use super::runtime::Gil;
+use super::runtime::Runtime;
 use super::space::SpaceIds;
 use super::target::Target;
 use crate::cpython::Version;
@@ -64,7 +60,7 @@ pub struct Thread {
 impl Snapshot {
     /// `pid` may be that of any of the process's threads.
     pub fn take(pid: Pid, view: View) -> Result<Self, Error> {
-        let (mut target, regions) = open(pid)?;
+        let (mut target, _) = open(pid)?;
         let (pid, python) = (target.pid, target.interpreter.clone());
         let mut tids = tree::threads(pid);
         tids.sort_by_key(|tid| (*tid != pid, *tid));
@@ -87,11 +83,9 @@ impl Snapshot {
         if threads.is_empty() {
             return Err(Error::NoProcess(pid));
         }
-        let code = regions.iter().filter_map(|region| target.space.get(region.range.start));
-        let published = code.into_iter().find_map(|(_, mapping)| Published::in_code(&mapping.code));
-        if let (Some(runtime), Some(python), Some(published)) = (&runtime, &python, published) {
-            let mut reader = TaskReader::new(runtime, python, published);
-            threads.iter_mut().for_each(|thread| thread.tasks = reader.of_thread(thread.pointer));
+        let mut tasks = runtime.and_then(|it| tasks::read(&mut target, &it)).unwrap_or_default();
+        for thread in &mut threads {
+            thread.tasks = tasks.remove(&thread.pointer).unwrap_or_default();
         }
         let command = process::command_line(pid);
         let profile = resolver.recorder.take_profile(Header::default());
@@ -139,7 +133,15 @@ impl Thread {
 fn resolve(resolver: &mut Resolver, target: &mut Target, index: usize, walk: &Walk) {
     let header = record::Sample { tid: index as u32, ..Zeroable::zeroed() };
     let Walk { ref python, python_stop, ref native, native_stop, .. } = *walk;
-    let walked = Walked { header: &header, python, python_stop, native, native_stop, kernel: &[] };
+    let walked = Walked {
+        header: &header,
+        python,
+        python_stop,
+        native,
+        native_stop,
+        kernel: &[],
+        tasks: None,
+    };
     resolver.record(target, &walked);
 }
 
@@ -166,16 +168,4 @@ fn open(pid: Pid) -> Result<(Target, Vec<Region>), Error> {
     }
     target.generated.read_more(pid, &target.memory, u64::MAX / 2);
     Ok((target, regions))
-}
-
-/// The names that `threading` knows, by the tid that the process itself sees.
-pub(super) fn thread_names(
-    pid: Pid,
-    python: &super::target::Interpreter,
-) -> rustc_hash::FxHashMap<Pid, String> {
-    let runtime = Runtime::read(pid, python);
-    let objects = &runtime.objects;
-    runtime.names_by(|_, thread| {
-        objects.integer(objects.attribute(thread, "_native_id")?)?.try_into().ok()
-    })
 }

@@ -1,24 +1,22 @@
 //! Walks a thread with the sampler's own walkers, disturbing it as little as possible.
 
 use std::io;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use bytemuck::Zeroable;
 use unwinder_common::native::NativeFrame;
-use unwinder_common::python::code::CodeReader;
-use unwinder_common::python::{self, Entry, PythonWalk};
+use unwinder_common::python::Entry;
 use unwinder_common::record::StackPage;
 use unwinder_common::{Memory, PAGE_SIZE, Stop, arch};
 
 use super::hold::while_held;
-use super::runtime::{Gil, Runtime};
 use super::thread::{self, Position, State, Status};
-use crate::capture::Unwind;
-use crate::capture::cold::{ColdWalk, SampleMemory, Supply};
-use crate::capture::space::{Code, Mapping, Space};
+use crate::capture::cold::{ColdWalk, SampleMemory, Unsupplied};
+use crate::capture::runtime::{Gil, Runtime};
+use crate::capture::sleeper;
+use crate::capture::space::Code;
 use crate::capture::target::Target;
-use crate::cfi::{self, Page};
+use crate::cfi;
 use crate::process::{Pid, ProcessMemory};
 
 /// A running thread can be caught half way through a call.
@@ -40,27 +38,6 @@ impl Walk {
     fn is_whole(&self) -> bool {
         (self.python_stop, self.native_stop) == (Stop::Root, Stop::Root)
     }
-}
-
-impl python::Host for Walk {
-    fn push(&mut self, entry: Entry) -> Result<(), Stop> {
-        self.python.push(entry);
-        Ok(())
-    }
-
-    fn meet_code(&mut self, _: &mut CodeReader, _: u64, _: u32) {}
-}
-
-struct Unsupplied;
-
-impl Supply for Unsupplied {
-    fn unwind(&self) -> Unwind {
-        Unwind::Auto
-    }
-    fn mapping(&mut self, _: &Space, _: Range<u64>, _: &Mapping, _: u64) -> bool {
-        false
-    }
-    fn page(&mut self, _: u32, _: &Page, _: Option<u64>) {}
 }
 
 pub struct Sighting {
@@ -205,10 +182,9 @@ impl Walker<'_> {
             native_stop: Stop::Root,
         };
         if let Some((python, runtime)) = self.target.interpreter.as_ref().zip(self.runtime) {
-            let mut frames = PythonWalk::zeroed();
-            frames.select(python.runtime, thread_pointer);
-            frames.find_states(&self.memory, &python.layout, &mut runtime.hint(thread_pointer), 1);
-            walk.python_stop = frames.run(&self.memory, &python.layout, &mut walk);
+            let (thread, hint) = ((python.runtime, thread_pointer), runtime.hint(thread_pointer));
+            (walk.python, walk.python_stop, _) =
+                sleeper::walk_python(&self.memory, &python.layout, thread, hint);
         }
         walk
     }

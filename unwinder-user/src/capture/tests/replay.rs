@@ -10,12 +10,12 @@ use bytemuck::Zeroable;
 use serde::{Deserialize, Serialize};
 use unwinder_common::jit::Anchor;
 use unwinder_common::native::{self, NativeFrame, NativeWalk, Registers};
-use unwinder_common::python::{Entry, Layout, PythonWalk, Runtime, ThreadMemo};
+use unwinder_common::python::{Entry, Layout, Runtime, ThreadMemo};
 use unwinder_common::rule::{Kind, Rule};
 use unwinder_common::{Fault, Memory, Repeat, Stop, arch};
 use unwinder_testkit::checkout;
 
-use crate::capture::sleeper::Entries;
+use crate::capture::sleeper;
 use crate::capture::space::Code;
 use crate::capture::target::Target;
 use crate::cpython;
@@ -40,11 +40,9 @@ pub fn walk_python(
     runtime: Runtime,
     thread_pointer: u64,
 ) -> (Vec<Entry>, Stop) {
-    let (mut walk, mut entries) = (PythonWalk::zeroed(), Entries::default());
-    walk.select(runtime, thread_pointer);
-    walk.find_states(memory, layout, &mut ThreadMemo::default(), 1);
-    let stop = walk.run(memory, layout, &mut entries);
-    (entries.0, stop)
+    let (entries, stop, _) =
+        sleeper::walk_python(memory, layout, (runtime, thread_pointer), ThreadMemo::default());
+    (entries, stop)
 }
 
 pub fn rule_in_file(target: &Target, address: u64) -> Option<Rule> {

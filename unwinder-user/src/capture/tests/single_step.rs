@@ -1,7 +1,6 @@
 //! Unwinds at every instruction of a short program, and checks against a shadow call stack.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use bytemuck::Zeroable;
 use unwinder_common::native::{NativeFrame, Registers};
@@ -11,34 +10,18 @@ use unwinder_testkit::{checkout, native, pythons, skip};
 
 use super::replay::{self, Recording};
 use super::tracee::Tracee;
-use crate::capture::Unwind;
 use crate::capture::binary::Binaries;
-use crate::capture::cold::{ColdWalk, Supply};
+use crate::capture::cold::{ColdWalk, Unsupplied};
 use crate::capture::naming::Naming;
 use crate::capture::recorder::Recorder;
 use crate::capture::resolver::{Resolver, Walked};
-use crate::capture::space::{Mapping, Space, SpaceIds};
+use crate::capture::space::SpaceIds;
 use crate::capture::target::Target;
-use crate::cfi::Page;
 use crate::process::{self, ProcessMemory};
 use crate::profile::{FrameKind, Header, Profile};
 
 const CHAINS: [&[&str]; 3] =
     [&["work", "a1", "a2", "a3"], &["work", "b1", "b2", "b3"], &["work", "crunch"]];
-
-struct NoKernel;
-
-impl Supply for NoKernel {
-    fn unwind(&self) -> Unwind {
-        Unwind::Auto
-    }
-
-    fn mapping(&mut self, _: &Space, _: Range<u64>, _: &Mapping, _: u64) -> bool {
-        false
-    }
-
-    fn page(&mut self, _: u32, _: &Page, _: Option<u64>) {}
-}
 
 /// The return addresses, outermost first.
 type ShadowStack = Vec<u64>;
@@ -88,7 +71,7 @@ fn step_through(version: &str, options: &[&str], jit: &str) -> Option<Outcome> {
         let walk = ColdWalk {
             target: &mut target,
             memory: &memory,
-            supply: &mut NoKernel,
+            supply: &mut Unsupplied,
             python: &python,
             frames: &mut frames,
             time: 0,
@@ -123,6 +106,7 @@ fn step_through(version: &str, options: &[&str], jit: &str) -> Option<Outcome> {
         resolver.record(
             &mut target,
             &Walked {
+                tasks: None,
                 header: &header,
                 python: &python,
                 python_stop,

@@ -45,6 +45,9 @@ pub struct Args {
     /// What to count: cpu, wall, off-cpu, gil or gil-wait [default: cpu]
     #[arg(long, value_parser = values::mode)]
     mode: Option<Mode>,
+    /// Show asyncio's tasks, as `record` does
+    #[arg(long = "async")]
+    tasks: bool,
     /// How often to store a profile [default: 10s]
     #[arg(long, value_name = "TIME", value_parser = values::interval)]
     interval: Option<Duration>,
@@ -118,8 +121,9 @@ fn start(args: Args) -> Result<ExitCode> {
 
     let rate = args.rate.or(file.rate).unwrap_or(RATE);
     let mode = args.mode.or(file.mode).unwrap_or_default();
+    let tasks = args.tasks || file.tasks;
     let options = args.target.options(args.target.target().unwrap_or(Target::Host));
-    let mut recording = Recording::start(&args.target, &Options { rate, mode, ..options })?;
+    let mut recording = Recording::start(&args.target, &Options { rate, mode, tasks, ..options })?;
     let length = args.interval.or(file.interval).unwrap_or(INTERVAL);
     let mut intervals = Intervals::new(length, Labels::new(file.labels), &keeper, metrics);
     let interval = humantime::format_duration(length);

@@ -2,31 +2,31 @@
 //! and whatever does not fit gives `None`.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use unwinder_common::Memory;
 use unwinder_common::python::Layout;
+use unwinder_common::python::code::Span;
 
-use super::offsets::Offsets;
-use crate::capture::target::Interpreter;
+use super::Offsets;
 use crate::process::{Pid, ProcessMemory};
 
-const LONGEST_STRING: u64 = 1024;
+const LONGEST_STRING: u32 = 1024;
 const MOST_ITEMS: u64 = 1 << 20;
 const DIGIT_BITS: u32 = 30;
 
 pub struct Objects {
     pub memory: ProcessMemory,
     pub layout: Layout,
-    pub offsets: Offsets,
-    /// Whether a type has a name. A snapshot is too brief for a type to give way to another.
+    pub offsets: Rc<Offsets>,
+    /// Whether a type has a name. One reading is too brief for a type to give way to another.
     types: RefCell<FxHashMap<(u64, &'static str), bool>>,
 }
 
 impl Objects {
-    pub fn new(pid: Pid, python: &Interpreter) -> Self {
-        let (memory, offsets) = (ProcessMemory::new(pid), Offsets::of(python));
-        Self { memory, layout: python.layout, offsets, types: RefCell::default() }
+    pub fn new(pid: Pid, layout: Layout, offsets: Rc<Offsets>) -> Self {
+        Self { memory: ProcessMemory::new(pid), layout, offsets, types: RefCell::default() }
     }
 
     pub fn word(&self, base: u64, offset: u64) -> Option<u64> {
@@ -40,6 +40,11 @@ impl Objects {
     pub fn words(&self, address: u64, count: u64) -> Option<Vec<u64>> {
         let mut words = vec![0; (count <= 3 * MOST_ITEMS).then_some(count)? as usize];
         self.memory.read(address, bytemuck::cast_slice_mut(&mut words)).ok().map(|()| words)
+    }
+
+    /// What follows the object's header.
+    pub fn first_field(&self, object: u64) -> Option<u64> {
+        self.word(object, u64::from(self.layout.object_type) + 8)
     }
 
     fn type_of(&self, object: u64) -> Option<u64> {
@@ -59,21 +64,13 @@ impl Objects {
     /// A long one is cut, and ends in `…`.
     pub fn string(&self, object: u64) -> Option<String> {
         let layout = self.is(object, "str").then_some(&self.layout)?;
-        let state = self.word(object, layout.string_state.into())? >> layout.string_kind_bit;
-        let width = Some(state & 7).filter(|width| width.is_power_of_two())?;
-        let data = match state >> 3 & 3 {
-            0b11 => object.wrapping_add(layout.string_ascii_data.into()),
-            0b01 => object.wrapping_add(layout.string_compact_data.into()),
-            _ => self.word(object, layout.string_compact_data.into())?,
-        };
-        let length = self.word(object, layout.string_length.into())?;
-        let bytes = self.memory.bytes(data, (length.min(LONGEST_STRING) * width) as usize).ok()?;
-        let characters = bytes.chunks(width as usize).map(|unit| {
-            let mut point = [0; 4];
-            point[..unit.len()].copy_from_slice(unit);
-            char::from_u32(u32::from_le_bytes(point)).unwrap_or(char::REPLACEMENT_CHARACTER)
-        });
-        Some(characters.chain((length > LONGEST_STRING).then_some('…')).collect())
+        let state = self.word(object, layout.string_state.into())? as u32;
+        let characters = self.word(object, layout.string_length.into())?;
+        let span = Span::of_string(&self.memory, layout, object, state, characters).ok()?;
+        let length = span.length.min(LONGEST_STRING * span.width);
+        let text =
+            super::text(&self.memory.bytes(span.address, length as usize).ok()?, span.width)?;
+        Some(if length < span.length { text + "…" } else { text })
     }
 
     /// The magnitude of an `int` that fits.
@@ -132,7 +129,7 @@ impl Objects {
         self.find(&self.attributes(object)?, name)
     }
 
-    fn attributes(&self, object: u64) -> Option<Vec<(u64, u64)>> {
+    pub fn attributes(&self, object: u64) -> Option<Vec<(u64, u64)>> {
         let class = self.type_of(object)?;
         let flags = self.field(class, "type_flags")?;
         let has = |flag| self.offsets.get(flag).is_some_and(|flag| flags & flag != 0);
