@@ -92,6 +92,15 @@ fn so_does_one_on_uvloop() {
     }
 }
 
+/// It is brief enough for a guest, whose verifier then sees the programs that walk tasks.
+#[test]
+fn a_running_task_is_shown_under_its_awaiter() {
+    let (recorded, _) = attach(&python!("3.13"), "--async --mode wall", "async_links.py");
+    let all = chains(&recorded, |_| true);
+    let truth = "[task: gather parent] parent gather [task: gather child] gather_child";
+    assert!(all.contains_key(&format!("[task: Task-1] main {truth}")), "{all:#?}");
+}
+
 #[test]
 fn brief_tasks_never_get_the_name_or_the_awaiters_of_another() {
     let ways = "directly gather gather_twice group wait wait_for shield second_callback \

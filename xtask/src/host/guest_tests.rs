@@ -13,7 +13,7 @@ pub fn short(cpu: Cpu) -> Selection {
     match cpu {
         Cpu::X86_64 => Selection {
             pythons: &["3.11", "3.13", "3.14"],
-            runs: &[("stacks", "--ignored host::")],
+            runs: &[("stacks", "--ignored host::"), ("stacks", "asyncio::a_running_task")],
         },
         Cpu::Aarch64 => Selection {
             pythons: &["3.12", "3.13", "3.14"],
@@ -42,6 +42,7 @@ pub const FULL: Selection = Selection {
  builds::v3_13t builds::v3_14:: builds::v3_14t native_frames:: generated_code::other \
  generated_code::trampolines python_frames::c_calls python_frames::generators \
  python_frames::a_thread processes::threads processes::a_program waiting:: \
+ asyncio::a_running_task \
  --skip ::jit --skip frame_pointers",
         ),
         ("live", "dump::both_sides dump::the_text dump::the_gils dump::no_signal dump::tasks"),
