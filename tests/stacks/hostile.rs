@@ -32,9 +32,14 @@ fn survive(session: &mut Session, python: &Python, trap: &str) -> Recorded {
     let tolerance = if recorded.stat("/lost") == 0 { 0.2 } else { 1.0 };
     let recorded = recorded.with_count_tolerance(tolerance);
     recorded.assert_hot_stack(&["<module>", "run", "rank", "crunch"]);
-    let peak: u32 = recorded.stderr.rsplit_once("peak MB ").unwrap().1.trim().parse().unwrap();
-    assert!(peak < MOST_MEGABYTES, "{trap}: {peak} MB");
+    assert_stayed_small(&recorded);
     recorded
+}
+
+#[track_caller]
+fn assert_stayed_small(recorded: &Recorded) {
+    let peak: u32 = recorded.stderr.rsplit_once("peak MB ").unwrap().1.trim().parse().unwrap();
+    assert!(peak < MOST_MEGABYTES, "{peak} MB");
 }
 
 fn has(stack: &Stack, start: &str) -> bool {
@@ -104,8 +109,17 @@ fn tables_of_gigabytes_in_sparse_files_are_not_read() {
 }
 
 #[test]
+fn a_hash_table_without_buckets_is_not_searched() {
+    assert_trapped(&survive(&mut session(), &python!("3.13"), "hash_table"), is_whole);
+}
+
+#[test]
 fn compressed_tables_of_gigabytes_are_not_unpacked() {
-    assert_trapped(&survive(&mut session(), &python!("3.13"), "packed_tables"), is_whole);
+    let (mut session, python) = (session().options("--native-lines"), python!("debian"));
+    session.wrapper = workload(&python, "peak_memory.py");
+    let recorded = session.launch(&workload(&python, "hostile.py packed_tables"));
+    assert_stayed_small(&recorded);
+    assert_trapped(&recorded, is_whole);
 }
 
 #[test]

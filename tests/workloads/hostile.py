@@ -116,17 +116,28 @@ def sparse_tables():
     copy.run(size=2 * GIB)
 
 
+def hash_table():
+    """It has no buckets, and a filter that lets every name through."""
+    copy = Copy()
+    table = struct.pack("<4Iq", 0, 1, 1, 6, -1)
+    copy.image += bytes(-len(copy.image) % 8)
+    copy.place(b".gnu.hash", len(copy.image), len(table)).image += table
+    copy.run()
+
+
 def packed_tables():
     packer = zlib.compressobj()
     first, block = (
         packer.compress(bytes(1 << 20)) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2)
     )
-    for claimed in (100, GIB, 1 << 63):
-        copy = Copy()
-        bomb = struct.pack("<IIQQ", 1, 0, claimed, 1) + first + block * 1023
-        copy.place(b".strtab", len(copy.image), len(bomb)).image += bomb
-        struct.pack_into("<Q", copy.image, copy.header(b".strtab") + 8, 0x800)
-        copy.run()
+    for name in (b".debug_info", b".debug_frame"):
+        for claimed in (100, 3 * GIB, 1 << 63):
+            copy = Copy()
+            copy.image = copy.image.replace(b".debug_aranges", b".debug_frame\0\0")
+            bomb = struct.pack("<IIQQ", 1, 0, claimed, 1) + first + block * 3071
+            copy.place(name, len(copy.image), len(bomb)).image += bomb
+            struct.pack_into("<Q", copy.image, copy.header(name) + 8, 0x800)
+            copy.run()
 
 
 def names():

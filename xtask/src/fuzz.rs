@@ -49,7 +49,8 @@ pub fn main(args: Args) -> Result<()> {
         match log.lines().find(|line| line.contains("DONE")).filter(|_| outcome.status.success()) {
             Some(figures) => println!("{target:14} {figures}"),
             None => {
-                let findings: Vec<_> = log.lines().filter(|line| !line.starts_with('#')).collect();
+                let findings: Vec<_> =
+                    log.lines().filter(|line| !line.starts_with(['#', '\t'])).collect();
                 println!("{target} failed in {}:\n{}", folder.display(), findings.join("\n"));
                 failed.push(target.as_str());
             }

@@ -6,6 +6,7 @@ mod dist;
 mod ebpf;
 mod fuzz;
 mod host;
+mod imports;
 mod layouts;
 mod lint;
 mod meter;

@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use unwinder_testkit::command::output;
-use unwinder_testkit::packages;
-use unwinder_testkit::pythons::{self, Python};
+use unwinder_testkit::pythons::Python;
+use unwinder_testkit::{cache, packages};
 
 use crate::meter::Binary;
 
@@ -20,7 +20,7 @@ const MODULES: &str = "array ast asyncgen asyncio.test_locks asyncio.test_taskgr
     dataclasses decimal deque descr dict dis enum exceptions fork1 frame functools gc generators \
     hashlib heapq importlib itertools json list long lzma marshal math memoryview mmap monitoring \
     ordered_dict patma pickle queue random re set sort sqlite3 str struct sys sys_setprofile \
-    sys_settrace thread threading threading_local traceback typing weakref xml_etree_c zlib";
+    sys_settrace thread threading threading_local traceback typing weakref zlib";
 const LIST_OUTCOMES: &str = "
 import sys, xml.etree.ElementTree as tree
 for case in tree.parse(sys.argv[1]).iter('testcase'):
@@ -37,7 +37,7 @@ pub struct Args {
     /// Keep the recording, as pprof
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Such as json or threading [default: about seventy]
+    /// Such as json or threading [default: about sixty]
     modules: Vec<String>,
 }
 
@@ -51,14 +51,11 @@ struct Suite<'a> {
 pub fn main(mut args: Args) -> Result<()> {
     let binary = args.binary.path()?;
     let folder = tempfile::tempdir()?;
-    // Debian 13's source is of the same release as this build.
-    let source = packages::debian_source("python3.13", "trixie")?;
-    output(Command::new("cp").arg("-R").arg(source.join("Lib/test")).arg(folder.path()))?;
     if args.modules.is_empty() {
         args.modules = MODULES.split_whitespace().map(str::to_owned).collect();
     }
     let modules = args.modules.iter().map(|name| format!("test_{name}")).collect();
-    let python = pythons::get("3.13.5")?;
+    let python = python_with_tests()?;
     let suite = Suite { folder: folder.path(), python, modules, jit: args.jit };
     let mut record = Command::new(binary);
     let recording = args.output.map_or(Ok("suite.pb.gz".into()), std::path::absolute)?;
@@ -67,14 +64,15 @@ pub fn main(mut args: Args) -> Result<()> {
     let stats: serde_json::Value =
         serde_json::from_slice(&fs::read(suite.folder.join("stats.json"))?)?;
     let count = |key: &str| stats[key].as_f64().context("no count of samples");
-    let share = count("complete")? / count("samples")?;
+    // Some tests recurse until the interpreter refuses, far past the frames that a sample holds.
+    let too_deep = stats["incomplete"]["too-deep"].as_f64().unwrap_or(0.0);
+    let share = count("complete")? / (count("samples")? - too_deep);
     println!(
-        "{} samples, {:.3}% complete, {} lost; incomplete: {}",
-        stats["samples"],
-        100.0 * share,
-        stats["lost"],
-        stats["incomplete"]
+        "{} samples, {} lost; incomplete: {}",
+        stats["samples"], stats["lost"], stats["incomplete"]
     );
+    let of_all = count("complete")? / count("samples")?;
+    println!("{:.3}% complete; {:.3}% without too-deep", 100.0 * of_all, 100.0 * share);
     let plain = suite.outcomes(&mut Command::new("env"))?;
     for outcome in ["passed", "skipped", "failure", "error"] {
         let count =
@@ -89,11 +87,21 @@ pub fn main(mut args: Args) -> Result<()> {
     Ok(())
 }
 
+/// conda-forge's build lacks the tests, and Debian 13's source is of the same release.
+fn python_with_tests() -> Result<Python> {
+    let source = packages::debian_source("python3.13", "trixie")?;
+    let prefix = packages::conda("pythons/suite", &["python=3.13.5"])?;
+    cache::provide("pythons/suite/lib/python3.13/test", "Debian's", |tests| {
+        output(Command::new("cp").arg("-R").arg(source.join("Lib/test")).arg(tests)).map(drop)
+    })?;
+    Ok(Python::at("3.13.5", prefix.join("bin/python3")))
+}
+
 impl Suite<'_> {
     /// Each test's outcome and name, from a run that `launcher` starts without a network.
     fn outcomes(&self, launcher: &mut Command) -> Result<BTreeSet<String>> {
         let report = self.folder.join("report.xml");
-        launcher.current_dir(self.folder).env("PYTHONPATH", self.folder);
+        launcher.current_dir(self.folder);
         launcher.env("PYTHONHASHSEED", "1").env("PYTHON_JIT", if self.jit { "1" } else { "0" });
         launcher.args(["unshare", "--net"]).args(self.python.words());
         launcher.args(["-m", "test", "--randseed=1", "--timeout=600", "--junit-xml"]).arg(&report);

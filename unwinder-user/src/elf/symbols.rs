@@ -3,8 +3,8 @@
 use std::ffi::CStr;
 use std::ops::Range;
 
-use object::read::elf::{FileHeader, Sym};
-use object::{LittleEndian as LE, elf};
+use object::read::elf::{FileHeader, SectionHeader, Sym};
+use object::{LittleEndian as LE, U32, elf};
 
 use super::{ElfFile, Header, LARGEST_READ, Rationed, Section};
 
@@ -29,6 +29,9 @@ impl ElfFile {
             let sections = Header::parse(&cache).ok()?.sections(LE, &cache).ok()?;
             let symbols = sections.symbols(LE, &cache, elf::SHT_DYNSYM).ok()?;
             let hashes = sections.gnu_hash(LE, &cache).ok()?;
+            if let Some(table) = sections.iter().find(|it| it.sh_type(LE) == elf::SHT_GNU_HASH) {
+                table.data_as_array(LE, &cache).ok()?.first_chunk().filter(|it| is_sound(it))?;
+            }
             let versions = Default::default();
             Some(names.map(|name| {
                 let name = name.as_bytes();
@@ -134,4 +137,10 @@ impl ElfFile {
         let bytes = self.read_at_offset(table.offset.checked_add(offset.into())?, length).ok()?;
         Some(CStr::from_bytes_until_nul(&bytes).ok()?.to_string_lossy().into_owned())
     }
+}
+
+/// `object` divides and shifts by the counts in a GNU hash table's header, unchecked.
+fn is_sound(header: &[U32<LE>; 4]) -> bool {
+    let [buckets, _, filter_words, filter_shift] = header.map(|word| word.get(LE));
+    buckets != 0 && filter_words != 0 && filter_shift < 32
 }

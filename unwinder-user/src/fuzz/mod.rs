@@ -183,7 +183,8 @@ fn library() {
     explore(&[fs::read(folder.join("libfirst.so")).unwrap()], |bytes| {
         let Ok(elf) = ElfFile::new(as_file(bytes)) else { return false };
         let _ = (Contents::of(&elf), elf.debug_link(), elf.bias(0x7000_0000, 0x1000));
-        let (mut rules, symbols) = (FileRules::default(), FileSymbols::load(&elf, false));
+        let with_lines = bytes.len().is_multiple_of(2);
+        let (mut rules, symbols) = (FileRules::default(), FileSymbols::load(&elf, with_lines));
         let mut is_named = false;
         for address in elf.functions().iter().take(16).map(|function| function.address) {
             // The agent looks only at addresses that are mapped.
