@@ -89,3 +89,25 @@ fn a_perf_map_that_is_a_fifo_or_another_users_or_out_of_the_targets_reach_is_not
             .assert_hot_stack(&["<module>", "run", "work", "[anon]", "checksum"]);
     }
 }
+
+/// conda-forge builds no JIT for aarch64, and signs no trampoline. Later releases of Debian do both.
+#[test]
+#[cfg(target_arch = "aarch64")]
+fn debians_trampolines_and_jit_on_aarch64() {
+    let python = python!("debian");
+    require!(python.print("sys._jit.is_available() or sys.exit('it has no JIT')"));
+    let truth = ["<module>", "run", "rank", "crunch"];
+    for backend in ["perf", "perf_jit"] {
+        record(&python, &format!("-X {backend} pure.py"))
+            .assert_hot_stack(&crate::builds::with_trampolines(&truth));
+    }
+    let with_jit = |line| Session::new().env("PYTHON_JIT", "1").launch(&workload(&python, line));
+    let steady = with_jit("pure.py");
+    assert!(steady.hot_share("[anon]") > 0.8);
+    steady.assert_kernel_used("prologue");
+    steady.hiding("[anon]").assert_hot_stack(&truth);
+    let churn = with_jit("jit_churn.py");
+    assert!(churn.hot_share("[anon]") > 0.3);
+    let truth = ["<module>", "run", "work", "crunch"];
+    churn.hiding("[anon]").assert_hot(0.99, |outline| outline == truth || outline == &truth[..3]);
+}

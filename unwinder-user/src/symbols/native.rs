@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::mem::offset_of;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
@@ -11,6 +12,8 @@ use std::rc::Rc;
 use blazesym::helper::ElfResolver;
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
+use object::LittleEndian;
+use object::elf::{STB_LOCAL, STT_NOTYPE, STT_SECTION, Sym64};
 
 use super::demangle::demangle;
 use crate::elf::{ElfFile, Section};
@@ -114,16 +117,33 @@ fn copy_ranges(elf: &ElfFile, ranges: &[Range<u64>], copy: &File) -> io::Result<
     /// More is no table but a hole, which costs the file's owner nothing.
     const MOST_BLANK_CHUNKS: u32 = 256;
     let mut blank_chunks = 0;
+    let symbols = elf.section(".symtab").filter(|_| cfg!(target_arch = "aarch64")).map(extent);
     copy.set_len(elf.size)?;
     for range in ranges {
         for start in range.clone().step_by(CHUNK as usize) {
-            let chunk = elf.read_at_offset(start, CHUNK.min(range.end - start))?;
+            let mut chunk = elf.read_at_offset(start, CHUNK.min(range.end - start))?;
             blank_chunks += u32::from(chunk.iter().all(|byte| *byte == 0));
             if blank_chunks > MOST_BLANK_CHUNKS {
                 return Err(io::ErrorKind::InvalidData.into());
+            }
+            if symbols.as_ref() == Some(range) {
+                hide_local_labels(&mut chunk, start - range.start);
             }
             copy.write_all_at(&chunk, start)?;
         }
     }
     Ok(())
+}
+
+/// On aarch64, `$x` and `$d` mark each stretch of code and of data, and would pass for functions.
+/// `chunk` lies at `offset` in the symbol table.
+fn hide_local_labels(chunk: &mut [u8], offset: u64) {
+    type Symbol = Sym64<LittleEndian>;
+    let first =
+        (offset_of!(Symbol, st_info) as i64 - offset as i64).rem_euclid(size_of::<Symbol>() as i64);
+    for info in chunk.iter_mut().skip(first as usize).step_by(size_of::<Symbol>()) {
+        if *info == STB_LOCAL << 4 | STT_NOTYPE {
+            *info = STT_SECTION;
+        }
+    }
 }

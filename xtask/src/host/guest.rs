@@ -36,15 +36,14 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn fetch(cpu: Cpu, kernel: Kernel) -> Result<Self> {
+    pub fn fetch(cpu: Cpu, kernel: Kernel, release: &str) -> Result<Self> {
         let tools = match cpu {
             Cpu::X86_64 => packages::debian("tools/qemu", &["qemu-system-x86", "busybox-static"])?,
             Cpu::Aarch64 => packages::debian("tools/qemu-arm", &["qemu-system-arm"])?,
         };
-        let name = cpu.cache_name(&format!("systems/{}", kernel.release()));
-        let unpack = |root: &Path| {
-            Suite::open(kernel.release(), cpu)?.unpack_with_dependencies(&SYSTEM, root)
-        };
+        let name = cpu.cache_name(&format!("systems/{release}"));
+        let unpack =
+            |root: &Path| Suite::open(release, cpu)?.unpack_with_dependencies(&SYSTEM, root);
         let system = (cpu != Cpu::HOST).then(|| cache::provide(&name, &SYSTEM.join(" "), unpack));
         Ok(Self { cpu, tools, kernel: kernel.fetch(cpu)?, system: system.transpose()? })
     }

@@ -1,12 +1,13 @@
 //! Builds the tests for a guest, which may have another CPU.
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use unwinder_testkit::cache;
 use unwinder_testkit::cpu::Cpu;
+use unwinder_testkit::{cache, checkout};
 
 use crate::ebpf::Toolchain;
 use crate::meter::cargo;
@@ -40,13 +41,32 @@ pub fn build(cpu: Cpu, targets: &[&str]) -> Result<Vec<PathBuf>> {
     targets.iter().map(executable).collect()
 }
 
+/// Outside the checkout, the dependencies serve the next clone too.
+fn target_folder(cpu: Cpu, target: &str) -> Result<PathBuf> {
+    let folder = cache::root().join(cpu.name()).join("target");
+    // Cargo goes by the times of files, and would take another checkout's later build for this one's.
+    cache::provide(
+        &format!("{}/last-checkout", cpu.name()),
+        &checkout("").to_string_lossy(),
+        |mark| {
+            let records = fs::read_dir(folder.join(target).join("debug/.fingerprint"));
+            for record in records.into_iter().flatten().flatten() {
+                if record.file_name().to_string_lossy().starts_with("unwinder") {
+                    fs::remove_dir_all(record.path())?;
+                }
+            }
+            Ok(fs::create_dir(mark)?)
+        },
+    )?;
+    Ok(folder)
+}
+
 /// It builds the standard library too, so it needs no target from rustup.
 fn cross(cargo: &mut Command, cpu: Cpu) -> Result<()> {
     let (toolchain, target) = (Toolchain::find()?, format!("{}-unknown-linux-gnu", cpu.name()));
     toolchain.allow_build_std(cargo)?;
-    // Outside the checkout, the dependencies serve the next clone too.
     cargo.args(["-Zbuild-std", "--target", &target, "--target-dir"]);
-    cargo.arg(cache::root().join(cpu.name()).join("target"));
+    cargo.arg(target_folder(cpu, &target)?);
     let settings = [r#""*".opt-level=0"#.to_owned(), r#""*".debug-assertions=false"#.to_owned()];
     for setting in settings.into_iter().chain(OPTIMISED.map(|name| format!("{name}.opt-level=1"))) {
         cargo.arg(format!("--config=profile.dev.package.{setting}"));

@@ -35,7 +35,7 @@ pub const FULL: Selection = Selection {
     pythons: &["3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t"],
     runs: &[
         ("unwinder_common", ""),
-        ("unwinder", "cfi:: cpython::layouts single_step::both_trampolines"),
+        ("unwinder", "cfi:: cpython::layouts"),
         (
             "stacks",
             "builds::debian:: builds::v3_9 builds::v3_10 builds::v3_11 builds::v3_12 builds::v3_13:: \

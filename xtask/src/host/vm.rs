@@ -24,6 +24,9 @@ pub struct Args {
     arch: Cpu,
     #[arg(long, value_enum, default_value = "stable")]
     kernel: Kernel,
+    /// The release of Debian whose programs an aarch64 guest has [default: the kernel's]
+    #[arg(long, value_name = "CODENAME")]
+    release: Option<String>,
     /// Run every test that an aarch64 guest can, and not only those of CI
     #[arg(long, conflicts_with = "filters")]
     full: bool,
@@ -42,7 +45,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let guest = Guest::fetch(args.arch, args.kernel)?;
+    let release = args.release.as_deref().unwrap_or(args.kernel.release());
+    let guest = Guest::fetch(args.arch, args.kernel, release)?;
     let is_short = !args.full && args.filters.is_empty();
     let needs_all = args.full || (!is_short && args.arch != Cpu::HOST);
     let selection = if needs_all { guest_tests::FULL } else { guest_tests::short(args.arch) };

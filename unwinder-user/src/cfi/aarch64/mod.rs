@@ -205,7 +205,7 @@ mod tests {
     fn any_bytes_end_without_a_panic() {
         let mut rows = 0;
         for seed in 0..300 {
-            let word = |index| unwinder_common::mix(seed, index * 977) as u32;
+            let word = |index: u64| unwinder_common::mix(seed, index * 977) as u32;
             let code: Vec<_> =
                 (0..512).map(|at| if at % 16 == 0 { RET } else { word(at) }).collect();
             rows +=
