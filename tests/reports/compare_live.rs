@@ -212,7 +212,7 @@ fn the_page_splits_each_line_of_a_recording_and_holds_only_sampled_source() {
         return;
     };
     assert!(!page.scratch.read("page.html").contains("unsampled source"));
-    assert_mentions(&page.browser.text("#facts"), &["3.14", "997 Hz"]);
+    assert_mentions(&page.browser.text("#facts"), &["3.14", "bin/python3.14", "997 Hz"]);
     for (code, part) in [
         ("number * number", "interpreter"),
         ("</script> stays text", "native"),

@@ -1,13 +1,15 @@
 //! What runs only in a guest of `cargo xtask vm`: `--all`, and each kind of walk on its kernel.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use unwinder_testkit::command::output;
 
 use crate::builds::with_trampolines;
 use crate::recorded::Recorded;
-use crate::session::{Running, Session, words, workload};
+use crate::session::{Running, Session, UNWINDER, words, workload};
 
 /// While the host runs something else, a guest's clock goes on but its ticks are dropped. A period
 /// is therefore longer than such a pause.
@@ -73,6 +75,31 @@ fn several_interpreters_at_once() {
     assert!(recorded.hot_share("[jit]") > 0.25);
     recorded.assert_complete(0.99);
     assert_eq!(recorded.stat("/lost"), 0);
+}
+
+#[test]
+#[ignore = "run by `cargo xtask vm`"]
+fn an_agent_without_a_target_remembers_each_service_of_the_host() {
+    let session = guest_session();
+    let unwinder = |line: &str| session.command(&[vec![UNWINDER.to_owned()], words(line)].concat());
+    let earlier = session.start(&workload(&python!("3.11"), "callback.py --wait"));
+    let mut agent = unwinder(&format!("agent --store store --interval 2s -r {RATE}"));
+    let mut agent = Running(agent.stderr(Stdio::piped()).spawn().unwrap());
+    let mut log = BufReader::new(agent.0.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(log.any(|line| line.contains("sampling")));
+    let later = session.start(&workload(&python!("3.14"), "pure.py --wait"));
+    let said = [earlier.run_to_end(), later.run_to_end()];
+    agent.signal(libc::SIGTERM);
+    assert!(agent.0.wait().unwrap().success(), "{:?}", log.collect::<Vec<_>>());
+
+    let services = [("callback.py", &CALLBACK[..]), ("pure.py", &PURE[..])];
+    for ((service, truth), said) in services.into_iter().zip(said) {
+        let query = "query --store store --frames all --by process,thread -o - --where service=";
+        let folded = output(&mut unwinder(&format!("{query}{service}"))).unwrap();
+        let counts = folded.lines().filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok());
+        let stats = serde_json::json!({"samples": counts.sum::<u64>()});
+        session.recorded(&folded, stats, String::new(), &said).assert_hot_stack(truth);
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 
+use serde_json::Value;
 use tempfile::TempDir;
 use unwinder_testkit::pythons::Python;
 use unwinder_testkit::{checkout, native};
@@ -152,15 +153,14 @@ impl Session {
     fn read(&self, output: Output, stdout: &str) -> Recorded {
         let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
         assert!(output.status.success(), "{}: {stderr}", output.status);
+        let stats = serde_json::from_slice(&fs::read(self.path("stats.json")).unwrap()).unwrap();
+        self.recorded(&fs::read_to_string(self.path("out.folded")).unwrap(), stats, stderr, stdout)
+    }
+
+    pub fn recorded(&self, folded: &str, stats: Value, stderr: String, stdout: &str) -> Recorded {
         let seconds: f64 =
             stdout.lines().filter_map(|line| line.strip_prefix("cpu ")?.parse::<f64>().ok()).sum();
-        let stats = serde_json::from_slice(&fs::read(self.path("stats.json")).unwrap()).unwrap();
-        let mut recorded = Recorded::new(
-            &fs::read_to_string(self.path("out.folded")).unwrap(),
-            stats,
-            stderr,
-            seconds * self.rate,
-        );
+        let mut recorded = Recorded::new(folded, stats, stderr, seconds * self.rate);
         recorded.stolen_periods = (stolen_seconds() - self.stolen_before) * self.rate;
         // CPython leaves these in /tmp whatever it is told.
         for pid in recorded.pids().into_iter().filter(|_| self.wrapper.is_empty()) {
