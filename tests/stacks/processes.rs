@@ -194,5 +194,9 @@ fn threads_that_are_just_starting_have_whole_stacks() {
             .iter()
             .any(|stack| stack.frames.iter().any(|frame| frame.starts_with("ret_from_fork")))
     );
+    let is_cut_in_clone =
+        |frames: &[String]| frames[0].contains("bad-return-address") && frames[1].contains("clone");
+    let cut = recorded.stacks.iter().find(|stack| is_cut_in_clone(&stack.frames));
+    assert_eq!(cut.map(|stack| &stack.frames), None);
     recorded.assert_complete(0.995);
 }

@@ -18,6 +18,7 @@ use super::recorder::Recorder;
 use super::space::{self, Mapping};
 use super::tally::Spot;
 use super::target::Target;
+use crate::cfi;
 use crate::cpython::Code;
 use crate::profile::{Frame, FrameId, FrameKind, ThreadId};
 
@@ -89,7 +90,7 @@ impl Resolver {
 
     pub fn locate(&mut self, target: &mut Target, sample: &Walked) -> Spot {
         let header = sample.header;
-        let is_new_thread = self.is_new_thread(sample);
+        let is_new_thread = is_new_thread(target, sample);
         let native = if is_new_thread { &sample.native[..1] } else { sample.native };
         self.resolve_native(target, native, header.time);
         self.resolve_python(target, header.image, sample.python, sample.tasks);
@@ -160,21 +161,6 @@ impl Resolver {
             self.caches.threads.remove(&(header.image, header.tid, header.thread_name));
         }
         thread
-    }
-
-    /// A thread that has not yet left the kernel stands in `clone`, on a stack that is empty.
-    fn is_new_thread(&mut self, sample: &Walked) -> bool {
-        // Its link register, where there is one, still leads to its parent's caller.
-        let most = 1 + usize::from(cfg!(target_arch = "aarch64"));
-        let is_stuck = (1..=most).contains(&sample.native.len())
-            && sample.native_stop == Stop::BadReturnAddress;
-        let root = sample
-            .kernel
-            .last()
-            .filter(|_| is_stuck)
-            .map(|root| self.recorder.kernel(root.wrapping_sub(1)));
-        root.and_then(|root| self.recorder.name_of(root))
-            .is_some_and(|name| name.starts_with("ret_from_fork"))
     }
 
     fn resolve_native(&mut self, target: &mut Target, frames: &[NativeFrame], time: u64) {
@@ -294,6 +280,24 @@ impl Resolver {
             _ => cached(&mut caches.python, (image, bytemuck::cast(*entry)), resolve),
         });
     }
+}
+
+/// A new thread begins in the middle of `clone`, on a stack that holds no return address.
+fn is_new_thread(target: &Target, sample: &Walked) -> bool {
+    const LOOK_BACK: u64 = 64;
+    // Its link register, where there is one, still leads to its parent's caller.
+    let most = 1 + usize::from(cfg!(target_arch = "aarch64"));
+    if sample.native_stop != Stop::BadReturnAddress || !(1..=most).contains(&sample.native.len()) {
+        return false;
+    }
+    let leaf = sample.native[0].instruction;
+    let Some((_, Mapping { code: space::Code::File { binary, bias }, .. })) =
+        target.space.get(leaf)
+    else {
+        return false;
+    };
+    let before = binary.elf.read(leaf.wrapping_sub(*bias).wrapping_sub(LOOK_BACK), LOOK_BACK);
+    before.is_ok_and(|code| cfi::follows_clone(&code))
 }
 
 pub fn python_frame(target: &mut Target, entry: &Entry, shared: &mut SharedCodes) -> Option<Frame> {

@@ -15,7 +15,7 @@ use std::ops::Range;
 use unwinder_common::rule::Rule;
 
 pub use compact::rows_of_generated_code;
-pub use cpu::{derive, frame_size, stub_slot, stub_start};
+pub use cpu::{derive, follows_clone, frame_size, stub_slot, stub_start};
 pub use file_rules::FileRules;
 pub use page::Page;
 

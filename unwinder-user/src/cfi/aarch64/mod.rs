@@ -121,6 +121,16 @@ pub fn frame_size(_: &[u8]) -> Option<u64> {
     None
 }
 
+/// Whether `code` ends within a few instructions after the system call `clone` or `clone3`.
+pub fn follows_clone(code: &[u8]) -> bool {
+    const SVC: u32 = 0xd400_0001;
+    /// `mov x8, 220` and `mov x8, 435`.
+    const NUMBERS: [u32; 2] = [0xd280_1b88, 0xd280_3668];
+    let words = words(code);
+    let Some(call) = words.iter().rposition(|word| *word == SVC) else { return false };
+    words.len() - call <= 6 && words[..call].iter().any(|word| NUMBERS.contains(word))
+}
+
 /// The start of the entry around `address`. Entries with a landing pad or a check are longer.
 pub fn stub_start(elf: &ElfFile, plt: &Section, address: u64) -> u64 {
     let code = words(&elf.read(plt.address, PLT_HEAD + 16).unwrap_or_default());

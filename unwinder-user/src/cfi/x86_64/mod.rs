@@ -221,6 +221,16 @@ pub fn frame_size(code: &[u8]) -> Option<u64> {
     machine.frame_size()?.try_into().ok()
 }
 
+/// Whether `code` ends within a few instructions after the system call `clone` or `clone3`.
+pub fn follows_clone(code: &[u8]) -> bool {
+    const SYSCALL: [u8; 2] = [0x0f, 0x05];
+    /// `mov eax, 56`, `mov eax, 435`, and musl's `mov al, 56`.
+    const NUMBERS: [&[u8]; 3] = [&[0xb8, 56, 0, 0, 0], &[0xb8, 0xb3, 1, 0, 0], &[0xb0, 56]];
+    let Some(call) = code.windows(2).rposition(|bytes| bytes == SYSCALL) else { return false };
+    let is_set = |number: &&[u8]| code[..call].windows(number.len()).any(|bytes| bytes == *number);
+    code.len() - call <= 16 && NUMBERS.iter().any(is_set)
+}
+
 /// The start of the entry around `address`.
 pub fn stub_start(_: &ElfFile, plt: &Section, address: u64) -> u64 {
     address - (address - plt.address) % if plt.entry_size == 8 { 8 } else { 16 }
@@ -339,6 +349,18 @@ mod tests {
     fn the_middle_of_a_function_is_not_taken_for_its_start() {
         // dec rdi; pop rbx; ret
         assert_eq!(cfas(&[&[0x48, 0xff, 0xcf], &[0x5b], &[0xc3]], Start::Unknown)[..2], [None; 2]);
+    }
+
+    #[test]
+    fn only_the_instructions_just_after_clone_are_a_new_threads_first() {
+        // mov eax, NUMBER; syscall; and some nops
+        let after = |number: u32, nops| {
+            follows_clone(
+                &[&[0xb8][..], &number.to_le_bytes(), &[15, 5], &vec![0x90; nops]].concat(),
+            )
+        };
+        assert!(after(56, 0) && after(435, 7));
+        assert!(!after(57, 0) && !after(435, 20) && !follows_clone(&[0xb8, 56, 0, 0, 0]));
     }
 
     #[test]
