@@ -66,6 +66,9 @@ impl MappingKey {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C, packed(4))]
 pub struct Mapping {
+    /// The addresses for which it may be cached: none for generated code, which can merge.
+    pub start: u64,
+    pub length: u64,
     /// An address in the process, minus the same address in the file.
     pub bias: u64,
     /// Whose rules apply: one number for each file, and for each mapping of generated code.

@@ -6,10 +6,11 @@ use unwinder_common::record::{
     Code, LONGEST_LINE_TABLE, LONGEST_NAME, MOST_FRAMES, MOST_KERNEL_FRAMES, Sample,
 };
 use unwinder_common::rule::Rule;
-use unwinder_common::tables::Image;
+use unwinder_common::tables::{Image, Mapping};
 
 pub const CODE_BYTES: u32 = 2 * LONGEST_NAME + LONGEST_LINE_TABLE;
 pub const CACHED_RULES: usize = 2048;
+pub const CACHED_MAPPINGS: usize = 32;
 pub const CACHED_CODES: usize = 4096;
 
 #[repr(C)]
@@ -21,6 +22,8 @@ pub struct Draft {
     pub marker_cursor: u32,
     /// A hash of the image and its generation of code objects; zero if that is not known.
     pub code_stamp: u64,
+    /// The files' mappings that this CPU used last, each with its space. The trie is slow when cold.
+    pub mappings: [(u32, Mapping); CACHED_MAPPINGS],
     pub code: CodeRecord,
     pub record: SampleRecord,
     /// The rules that this CPU used last, by a hash of their address.

@@ -6,10 +6,10 @@ use unwinder_common::native::{Host, NativeFrame, Registers};
 use unwinder_common::python::Entry;
 use unwinder_common::record::MOST_FRAMES;
 use unwinder_common::rule::{Kind, PARTS_PER_PAGE, Rule};
-use unwinder_common::tables::{BUILT_IN_TEMPLATES, Image, MappingKey, RulePartKey};
+use unwinder_common::tables::{BUILT_IN_TEMPLATES, Image, Mapping, MappingKey, RulePartKey};
 use unwinder_common::{PAGE_SIZE, Stop, mix, opaque};
 
-use crate::draft::{CACHED_RULES, CachedRule, Draft};
+use crate::draft::{CACHED_MAPPINGS, CACHED_RULES, CachedRule, Draft};
 use crate::helpers::{UserMemory, repeat};
 use crate::maps::{MAPPINGS, RULES, TEMPLATES, value};
 
@@ -22,7 +22,8 @@ impl Host for Draft {
         if cached.address != address || cached.space != space || cached.rule.kind == Kind::AskAgent
         {
             (cached.address, cached.space) = (address, space);
-            look_up(cached, &self.image);
+            let slot = opaque(mix(space, address >> 20) >> 32) as usize % CACHED_MAPPINGS;
+            look_up(cached, &self.image, &mut self.mappings[slot]);
         }
         Ok(&cached.rule)
     }
@@ -60,10 +61,13 @@ impl Draft {
 
 /// Fills in the rule for `cached.address`.
 #[inline(never)]
-fn look_up(cached: &mut CachedRule, image: &Image) {
+fn look_up(cached: &mut CachedRule, image: &Image, (space, mapping): &mut (u32, Mapping)) {
     cached.rule.kind = Kind::AskAgent;
-    let key = Key::new(MappingKey::BITS, MappingKey::new(image.space, cached.address));
-    let Some(mapping) = MAPPINGS.get(&key) else { return };
+    if *space != image.space || cached.address.wrapping_sub(mapping.start) >= mapping.length {
+        let key = Key::new(MappingKey::BITS, MappingKey::new(image.space, cached.address));
+        let Some(found) = MAPPINGS.get(&key) else { return };
+        (*space, *mapping) = (image.space, *found);
+    }
     if mapping.generated != 0 {
         match_templates(cached, image);
         if cached.rule.kind != Kind::AskAgent {

@@ -42,6 +42,7 @@ impl Supply for Installer {
     }
 
     fn mapping(&mut self, space: &Space, range: Range<u64>, mapping: &Mapping, now: u64) -> bool {
+        let (start, length) = (range.start, range.end - range.start);
         let value = match &mapping.code {
             Code::File { .. }
                 if mapping.replacement.is_some_and(|(_, time)| now < time + PROBATION) =>
@@ -49,18 +50,21 @@ impl Supply for Installer {
                 return false;
             }
             Code::File { binary, bias } => {
-                tables::Mapping { bias: *bias, source: binary.source, generated: 0 }
+                tables::Mapping { start, length, bias: *bias, source: binary.source, generated: 0 }
             }
             Code::Generated { source, .. } => {
-                tables::Mapping { bias: 0, source: *source, generated: 1 }
+                tables::Mapping { start: 0, length: 0, bias: 0, source: *source, generated: 1 }
             }
             Code::Unreadable => return false,
         };
         let new = || InstalledSpace { token: Rc::downgrade(&space.token), mappings: Vec::new() };
         let installed = &mut self.spaces.entry(space.id()).or_insert_with(new).mappings;
+        let is_same = |known: &tables::Mapping| {
+            tables::Mapping { start: value.start, length: value.length, ..*known } == value
+        };
         if installed
             .iter()
-            .any(|(own, known)| *known == value && own.start <= range.start && range.end <= own.end)
+            .any(|(own, known)| is_same(known) && own.start <= range.start && range.end <= own.end)
         {
             return true;
         }

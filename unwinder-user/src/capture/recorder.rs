@@ -15,6 +15,9 @@ use crate::profile::{
 };
 
 const MOST_KERNEL_NAMES: usize = 65_536;
+/// Frame ids serve one profile after another, until there are this many of either.
+const MOST_KEPT_SITES: usize = 16_384;
+const MOST_PROFILES: u32 = 30;
 
 /// What a [`FrameId`] of the recorder stands for.
 #[derive(PartialEq, Eq, Hash)]
@@ -23,13 +26,28 @@ enum Site {
     Native { source: u32, place: Place },
 }
 
+#[derive(Default)]
+struct Sites {
+    /// With the frames of each that had to be named.
+    all: IndexMap<Site, Option<Rc<[Frame]>>, FxBuildHasher>,
+    of_kernel: FxHashMap<u64, FrameId>,
+    profiles_served: u32,
+}
+
+impl Sites {
+    fn frames(&self, id: FrameId) -> &[Frame] {
+        match self.all.get_index(id.0 as usize) {
+            Some((Site::Named(frame), _)) => std::slice::from_ref(frame),
+            Some((_, Some(frames))) => frames,
+            _ => &[],
+        }
+    }
+}
+
 /// What the next profile will hold.
 #[derive(Default)]
 struct Collection {
-    /// With the frames of each that had to be named.
-    sites: IndexMap<Site, Option<Rc<[Frame]>>, FxBuildHasher>,
     threads: IndexSet<Thread, FxBuildHasher>,
-    kernel_frames: FxHashMap<u64, FrameId>,
     stacks: Stacks,
     samples: SampleTable,
 }
@@ -44,6 +62,7 @@ pub struct Location {
 type Unnamed = (Rc<Binary>, Vec<(FrameId, Place)>);
 
 pub struct Recorder {
+    sites: Sites,
     collection: Collection,
     /// Of this profile, and of the first.
     pub start: u64,
@@ -59,6 +78,7 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(naming: Naming) -> Self {
         Self {
+            sites: Sites::default(),
             collection: Collection::default(),
             start: 0,
             naming,
@@ -71,8 +91,8 @@ impl Recorder {
 
     /// Also says whether the site is new.
     fn site(&mut self, site: Site) -> (FrameId, bool) {
-        let count = self.collection.sites.len();
-        let entry = self.collection.sites.entry(site);
+        let count = self.sites.all.len();
+        let entry = self.sites.all.entry(site);
         let index = entry.index();
         entry.or_default();
         (FrameId(index as u32), index == count)
@@ -96,7 +116,7 @@ impl Recorder {
     }
 
     pub fn kernel(&mut self, address: u64) -> FrameId {
-        if let Some(known) = self.collection.kernel_frames.get(&address) {
+        if let Some(known) = self.sites.of_kernel.get(&address) {
             return *known;
         }
         let symbol = self.kernel.as_ref().and_then(|kernel| kernel.kernel_name(address));
@@ -104,16 +124,16 @@ impl Recorder {
             FrameKind::Kernel,
             symbol.as_deref().map_or("[unknown]", function_name),
         ));
-        if self.collection.kernel_frames.len() >= MOST_KERNEL_NAMES {
-            self.collection.kernel_frames.clear();
+        if self.sites.of_kernel.len() >= MOST_KERNEL_NAMES {
+            self.sites.of_kernel.clear();
         }
-        self.collection.kernel_frames.insert(address, frame);
+        self.sites.of_kernel.insert(address, frame);
         frame
     }
 
     /// That of a frame from [`Self::named`].
     pub fn name_of(&self, frame: FrameId) -> Option<Text> {
-        match self.collection.sites.get_index(frame.0 as usize)?.0 {
+        match self.sites.all.get_index(frame.0 as usize)?.0 {
             Site::Named(frame) => Some(frame.name.clone()),
             Site::Native { .. } => None,
         }
@@ -143,7 +163,7 @@ impl Recorder {
     }
 
     pub fn name_the_rest(&mut self) {
-        let sites = &mut self.collection.sites;
+        let sites = &mut self.sites.all;
         for (binary, places) in std::mem::take(&mut self.unnamed).into_values() {
             let wanted = places.iter().map(|(_, place)| *place);
             let named = self.naming.frames(&binary, wanted, &mut self.symbols);
@@ -153,7 +173,12 @@ impl Recorder {
         }
     }
 
-    /// Every id given out so far becomes invalid.
+    /// Whether the frame ids from before the last profile still hold.
+    pub fn has_kept_frame_ids(&self) -> bool {
+        self.sites.profiles_served != 0
+    }
+
+    /// The ids of stacks and threads become invalid, and now and then those of frames.
     pub fn take_profile(&mut self, header: Header) -> Profile {
         self.take_profile_keeping(header, std::iter::empty())
     }
@@ -165,26 +190,22 @@ impl Recorder {
         kept: impl Iterator<Item = &'a mut Location>,
     ) -> Profile {
         self.name_the_rest();
-        let Collection { sites, threads, stacks, samples, .. } =
-            std::mem::take(&mut self.collection);
+        let Collection { threads, stacks, samples } = std::mem::take(&mut self.collection);
         let mut builder = ProfileBuilder::default();
-        let mut frames_of = |(site, named): (Site, Option<Rc<[Frame]>>)| match site {
-            Site::Named(frame) => vec![builder.frame(frame)],
-            _ => named
-                .iter()
-                .flat_map(|frames| frames.iter())
-                .map(|frame| builder.frame(frame.clone()))
-                .collect(),
-        };
-        let frames: Vec<_> = sites.into_iter().map(&mut frames_of).collect();
+        let mut frames_of = vec![None; self.sites.all.len()];
         let mut new_stacks = vec![StackId::EMPTY];
         for (callers, site) in stacks.nodes() {
+            let frames: &Vec<_> = frames_of[site.0 as usize].get_or_insert_with(|| {
+                self.sites.frames(site).iter().map(|frame| builder.frame(frame.clone())).collect()
+            });
             let callers = new_stacks[callers.0 as usize];
             new_stacks.push(
-                frames[site.0 as usize]
-                    .iter()
-                    .fold(callers, |callers, frame| builder.stacks.push(callers, *frame)),
+                frames.iter().fold(callers, |callers, frame| builder.stacks.push(callers, *frame)),
             );
+        }
+        self.sites.profiles_served += 1;
+        if self.sites.profiles_served == MOST_PROFILES || self.sites.all.len() > MOST_KEPT_SITES {
+            self.sites = Sites::default();
         }
         let threads: Vec<_> = threads.into_iter().map(|thread| builder.thread(thread)).collect();
         for sample in samples.into_samples() {
@@ -209,5 +230,39 @@ impl Recorder {
             *location = self.locate(&frames, thread);
         }
         profile
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_profile_has_only_its_own_frames_whether_or_not_their_ids_were_kept() {
+        let mut recorder = Recorder::new(Naming { debug_folders: Vec::new(), with_lines: false });
+        let (process, label) = (Arc::default(), |name: &str| Frame::new(FrameKind::Label, name));
+        let (frame, thread) = (recorder.named(label("waits")), recorder.thread(&process, 1, ""));
+        let mut waiting = recorder.locate(&[frame], thread);
+        let (mut root, mut renewals) = (recorder.named(label("root")), 0);
+        for round in 0..2 * MOST_PROFILES {
+            let leaf = recorder.named(label(&round.to_string()));
+            let running = recorder.locate(&[root, leaf], waiting.thread);
+            recorder.add(running, 0, 1);
+            recorder.add(waiting, 0, 1);
+            let profile =
+                recorder.take_profile_keeping(Header::default(), std::iter::once(&mut waiting));
+            let names = |sample: &Sample| {
+                let frames = profile.stacks.root_first(sample.stack).into_iter();
+                frames.map(|id| &*profile.frame(id).name).collect::<Vec<_>>().join(";")
+            };
+            let mut stacks: Vec<_> = profile.samples.iter().map(names).collect();
+            stacks.sort();
+            assert_eq!(stacks, [format!("root;{round}"), "waits".into()]);
+            assert_eq!(profile.frames.len(), 3);
+            if !recorder.has_kept_frame_ids() {
+                (root, renewals) = (recorder.named(label("root")), renewals + 1);
+            }
+        }
+        assert_eq!(renewals, 2);
     }
 }

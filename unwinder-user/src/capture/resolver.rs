@@ -76,9 +76,12 @@ impl Resolver {
         }
     }
 
-    /// For when the recorder's ids have become invalid.
+    /// For when the recorder has made a profile.
     pub fn forget_ids(&mut self) {
-        self.caches = Caches::default();
+        self.caches.threads.clear();
+        if !self.recorder.has_kept_frame_ids() {
+            self.caches = Caches::default();
+        }
     }
 
     /// Counts the sample once.
