@@ -37,8 +37,13 @@ impl Profile {
 
     /// The number of samples whose stack reached its root.
     pub fn complete_count(&self) -> u64 {
-        let counts = self.stack_counts().into_iter();
-        counts.filter(|&(stack, _)| self.is_complete(stack)).map(|(_, count)| count).sum()
+        let mut is_whole = vec![true];
+        for (callers, leaf) in self.stacks.nodes() {
+            let is_marker = self.frame(leaf).kind == FrameKind::Incomplete;
+            is_whole.push(is_whole[callers.0 as usize] && !is_marker);
+        }
+        let whole = self.samples.iter().filter(|sample| is_whole[sample.stack.0 as usize]);
+        whole.map(|sample| sample.count).sum()
     }
 
     pub fn is_complete(&self, stack: StackId) -> bool {

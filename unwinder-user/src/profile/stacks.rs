@@ -68,7 +68,9 @@ impl Stacks {
     }
 
     pub fn root_first(&self, stack: StackId) -> Vec<FrameId> {
-        let mut frames: Vec<_> = self.leaf_first(stack).collect();
+        // Growing it would cost more than the walk, and take a lock that threads share.
+        let mut frames = Vec::with_capacity(96);
+        frames.extend(self.leaf_first(stack));
         frames.reverse();
         frames
     }

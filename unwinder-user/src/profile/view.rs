@@ -69,6 +69,7 @@ impl Profile {
             options,
             roles: self.frames.iter().map(Role::of).collect(),
             shown: vec![None; self.frames.len()],
+            last_path: Vec::new(),
             builder: ProfileBuilder::default(),
         };
         let by_owner = options.by_process || options.by_thread;
@@ -100,6 +101,8 @@ struct Viewer<'a> {
     roles: Vec<Role>,
     /// The view's frame for each of the source's.
     shown: Vec<Option<FrameId>>,
+    /// The last stack's steps, which the next one mostly shares: callers, source frame, result.
+    last_path: Vec<(StackId, FrameId, StackId)>,
     builder: ProfileBuilder,
 }
 
@@ -111,7 +114,15 @@ impl Viewer<'_> {
         let (has_code, is_empty) = (frames.iter().any(is_code), frames.is_empty());
         let visible = self.visible(frames);
         let emptied = has_code && !visible.iter().any(is_code);
-        let shown = visible.into_iter().fold(root, |callers, id| self.push_shown(callers, id));
+        let mut shown = root;
+        for (depth, id) in visible.into_iter().enumerate() {
+            if self.last_path.get(depth).is_none_or(|last| (last.0, last.1) != (shown, id)) {
+                let step = (shown, id, self.push_shown(shown, id));
+                self.last_path.truncate(depth);
+                self.last_path.push(step);
+            }
+            shown = self.last_path[depth].2;
+        }
         match (emptied, is_empty) {
             (true, _) => self.push(shown, self.options.frames.placeholder()),
             (_, true) => self.push(shown, View::All.placeholder()),
@@ -148,7 +159,7 @@ impl Viewer<'_> {
     fn visible(&self, mut stack: Vec<FrameId>) -> Vec<FrameId> {
         let kind = |id: &FrameId| self.source.frame(*id).kind;
         match self.options.frames {
-            View::Mixed => return self.without_plumbing(&stack),
+            View::Mixed => self.remove_plumbing(&mut stack),
             View::All => {}
             View::Python => stack.retain(|id| kind(id) == FrameKind::Python || !kind(id).is_code()),
             View::Native => stack.retain(|id| kind(id) != FrameKind::Python),
@@ -156,18 +167,19 @@ impl Viewer<'_> {
         stack
     }
 
-    fn without_plumbing(&self, stack: &[FrameId]) -> Vec<FrameId> {
+    fn remove_plumbing(&self, stack: &mut Vec<FrameId>) {
         let role = |id: &FrameId| self.roles[id.0 as usize];
         let first = stack.iter().position(|id| role(id) == Role::Python).unwrap_or(0);
         let last = stack.iter().rposition(|id| role(id) == Role::Python).unwrap_or(0);
         let before: Vec<_> = stack[..first].iter().map(|id| self.source.frame(*id)).collect();
         let start_up = plumbing::start_up(&before);
-        let shown = |&(depth, id): &(usize, &FrameId)| match role(id) {
+        let is_shown = |depth: usize, id: &FrameId| match role(id) {
             Role::Plumbing => false,
             Role::Unnamed => depth >= last,
             Role::Python | Role::Work => start_up.get(depth) != Some(&true),
         };
-        stack.iter().enumerate().filter(shown).map(|(_, id)| *id).collect()
+        let mut depths = 0..;
+        stack.retain(|id| depths.next().is_some_and(|depth| is_shown(depth, id)));
     }
 }
 
