@@ -78,7 +78,8 @@ impl Runtime {
 
     /// Spares the walk a search of the whole list for each thread. The walk checks it.
     pub fn hint(&self, thread_pointer: u64) -> ThreadMemo {
-        match (self.states.get(&thread_pointer).map(Vec::as_slice), &self.interpreters[..]) {
+        let states = self.states.get(&self.thread_id(thread_pointer));
+        match (states.map(Vec::as_slice), &self.interpreters[..]) {
             (Some(&[state]), &[interpreter]) => ThreadMemo::new(state, interpreter),
             _ => ThreadMemo::default(),
         }

@@ -36,6 +36,7 @@ pub struct Sampler {
     /// For each CPU, the copy that belongs to its next sample.
     stack_pages: FxHashMap<u32, Vec<StackPage>>,
     native: Vec<NativeFrame>,
+    state_lists: sleeper::StateLists,
     chore_rounds: u32,
     /// When a target last forked, mapped code or ran a new program.
     pub changed_at: u64,
@@ -67,6 +68,7 @@ impl Sampler {
             tally: Tally::new(options.mode, period),
             stack_pages: FxHashMap::default(),
             native: Vec::new(),
+            state_lists: Default::default(),
             chore_rounds: 0,
             changed_at: kernel::now(),
             skipping_at: 0,
@@ -221,7 +223,7 @@ impl Sampler {
             tasks: None,
         };
         let torn = self.resolver.locate(target, &unread);
-        let mut found = sleeper::walk(sleeper, target, &mut self.installer);
+        let mut found = sleeper::walk(sleeper, target, &mut self.installer, &mut self.state_lists);
         let chain = (self.tasks.as_mut().zip(found.python_walk.as_mut()))
             .and_then(|(tasks, walk)| tasks.of_sleeper(target, walk, &mut self.installer.tables));
         header.state |= found.gil_state;
@@ -265,6 +267,7 @@ impl Sampler {
         self.targets.remove_ended(now, &mut self.installer.tables);
         self.targets.remove_strangers(now);
         self.installer.remove_unused();
+        self.state_lists = Default::default();
         let images = std::cell::LazyCell::new(|| self.targets.images());
         self.tally.forget_old(&mut self.resolver.recorder, now, |image| images.contains(&image));
         if let Some(tasks) = &mut self.tasks {

@@ -1,14 +1,17 @@
 //! Walks the stack of a waiting thread from the agent. It does not change until the thread runs.
 
 use bytemuck::Zeroable;
+use rustc_hash::FxHashMap;
 use unwinder_common::native::{NativeFrame, Registers};
 use unwinder_common::python::code::CodeReader;
 use unwinder_common::python::{Entry, Host, Layout, MOST_ENTRIES, PythonWalk, Runtime, ThreadMemo};
 use unwinder_common::record::Sleeper;
+use unwinder_common::tables::ImageId;
 use unwinder_common::{Memory, Stop, arch};
 
 use super::cold::{ColdWalk, Supply};
-use super::target::Target;
+use super::runtime;
+use super::target::{Interpreter, Target};
 use crate::process::ProcessMemory;
 
 /// A thread's Python frames and markers, leaf first.
@@ -47,7 +50,29 @@ pub struct Asleep {
     pub gil_state: u8,
 }
 
-pub fn walk(sleeper: &Sleeper, target: &mut Target, supply: &mut impl Supply) -> Asleep {
+/// Each process's thread states, and when they were listed. Were each of a thousand threads to
+/// search the list, that would take seconds.
+#[derive(Default)]
+pub struct StateLists(FxHashMap<ImageId, (u64, runtime::Runtime)>);
+
+impl StateLists {
+    fn hint(&mut self, sleeper: &Sleeper, python: &Interpreter) -> ThreadMemo {
+        let header = &sleeper.header;
+        let read = || (crate::kernel::now(), runtime::Runtime::read(header.pid, python));
+        let list = self.0.entry(header.image).or_insert_with(read);
+        if list.0 < header.time {
+            *list = read();
+        }
+        list.1.hint(sleeper.thread_pointer)
+    }
+}
+
+pub fn walk(
+    sleeper: &Sleeper,
+    target: &mut Target,
+    supply: &mut impl Supply,
+    lists: &mut StateLists,
+) -> Asleep {
     let memory = ProcessMemory::new(target.pid);
     let (mut entries, mut python_stop, mut gil_state) = (Vec::new(), Stop::Root, 0);
     let mut python_walk = None;
@@ -55,7 +80,7 @@ pub fn walk(sleeper: &Sleeper, target: &mut Target, supply: &mut impl Supply) ->
         let thread = (python.runtime, sleeper.thread_pointer);
         let walk;
         (entries, python_stop, walk) =
-            walk_python(&memory, &python.layout, thread, ThreadMemo::default());
+            walk_python(&memory, &python.layout, thread, lists.hint(sleeper, python));
         let futex = arch::futex_address(&sleeper.registers).unwrap_or(0);
         gil_state = walk.gil_state(&memory, &python.layout, futex).unwrap_or(0);
         python_walk = (python_stop == Stop::Root).then_some(walk);
