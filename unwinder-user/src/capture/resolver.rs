@@ -285,12 +285,13 @@ impl Resolver {
     }
 }
 
-/// A new thread begins in the middle of `clone`, on a stack that holds no return address.
+/// A new thread begins in the middle of `clone`, on a stack that is untouched or holds no return address.
 fn is_new_thread(target: &Target, sample: &Walked) -> bool {
     const LOOK_BACK: u64 = 64;
     // Its link register, where there is one, still leads to its parent's caller.
     let most = 1 + usize::from(cfg!(target_arch = "aarch64"));
-    if sample.native_stop != Stop::BadReturnAddress || !(1..=most).contains(&sample.native.len()) {
+    let is_stuck = matches!(sample.native_stop, Stop::BadReturnAddress | Stop::StackUnreadable);
+    if !is_stuck || !(1..=most).contains(&sample.native.len()) {
         return false;
     }
     let leaf = sample.native[0].instruction;
