@@ -114,6 +114,14 @@ fn a_hash_table_without_buckets_is_not_searched() {
 }
 
 #[test]
+fn a_damaged_line_table_costs_only_its_own_file_the_names() {
+    let line = workload(&python!("debian"), "hostile.py line_table");
+    let recorded = session().options("--native-lines").launch(&line);
+    assert!(recorded.stderr.contains("are damaged"), "{}", recorded.stderr);
+    assert_trapped(&recorded, is_whole);
+}
+
+#[test]
 fn compressed_tables_of_gigabytes_are_not_unpacked() {
     let (mut session, python) = (session().options("--native-lines"), python!("debian"));
     session.wrapper = workload(&python, "peak_memory.py");

@@ -140,6 +140,20 @@ def packed_tables():
             copy.run()
 
 
+def line_table():
+    """Its rows are in a file that it does not list."""
+    copy = Copy()
+    start, size = struct.unpack_from("<QQ", copy.image, copy.header(b".debug_line") + 24)
+    table = copy.image[start : start + size]
+    length, version = struct.unpack_from("<IH", table)
+    header = 12 if version >= 5 else 10
+    program = header + struct.unpack_from("<I", table, header - 4)[0]
+    table[program:program] = b"\x04\x63"
+    struct.pack_into("<I", table, 0, length + 2)
+    copy.place(b".debug_line", len(copy.image), len(table)).image += table
+    copy.run()
+
+
 def names():
     markup = "</script><img src=x>\x1b[2J\n"
     copy = Copy()

@@ -1,11 +1,13 @@
 //! Names, inlined functions and lines for the code in a file.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io;
 use std::mem::offset_of;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -28,6 +30,7 @@ pub struct FileSymbols {
     symbolizer: Symbolizer,
     source: Source<'static>,
     _copy: File,
+    has_panicked: Cell<bool>,
     /// The size of the copy.
     pub bytes: u64,
 }
@@ -51,23 +54,22 @@ impl FileSymbols {
         symbolizer = symbolizer.enable_inlined_fns(with_lines).set_debug_dirs(Some([""; 0]));
         let mut symbolizer = symbolizer.build();
         if with_lines {
+            let resolver = catch_unwind(|| ElfResolver::open_with_debug_dirs(&path, [""; 0]));
             let resolver =
-                ElfResolver::open_with_debug_dirs(&path, [""; 0]).map_err(io::Error::other)?;
+                resolver.or(Err(io::ErrorKind::InvalidData))?.map_err(io::Error::other)?;
             symbolizer.register_elf_resolver(&path, Rc::new(resolver)).map_err(io::Error::other)?;
         }
         let source = Elf { debug_syms: with_lines, ..Elf::new(path) }.into();
-        Ok(Self { symbolizer, source, _copy: copy, bytes })
+        Ok(Self { symbolizer, source, _copy: copy, has_panicked: Cell::new(false), bytes })
     }
 
     /// The function at `address` and then those inlined there; nothing if it has no symbol.
     /// `function` is where the unwind rules say that the function starts.
     pub fn frames(&self, address: u64, function: u64) -> Vec<Frame> {
-        let found = self.symbolizer.symbolize_single(&self.source, Input::VirtOffset(address));
-        let symbol = found.ok().and_then(|found| found.into_sym());
         // A symbol without a size would lend its name to all the unnamed code after it.
         let covers =
             |symbol: &Sym| symbol.size.is_some_and(|size| size > 0) || symbol.addr >= function;
-        let Some(symbol) = symbol.filter(covers) else { return Vec::new() };
+        let Some(symbol) = self.symbol(address).filter(covers) else { return Vec::new() };
         let frame = |name: &str, place: Option<&CodeInfo>, inlined| Frame {
             file: place.map(|place| place.to_path().to_string_lossy().into()),
             line: place.and_then(|place| place.line).unwrap_or(0),
@@ -80,6 +82,19 @@ impl FileSymbols {
             .into_iter()
             .chain(inlined)
             .collect()
+    }
+
+    /// blazesym panics on some damaged tables, which must cost only this file its names.
+    fn symbol(&self, address: u64) -> Option<Sym<'_>> {
+        if self.has_panicked.get() {
+            return None;
+        }
+        let find = || self.symbolizer.symbolize_single(&self.source, Input::VirtOffset(address));
+        let found = catch_unwind(AssertUnwindSafe(find)).inspect_err(|_| {
+            log::warn!("a file's symbols or debug information are damaged: it goes without names");
+            self.has_panicked.set(true);
+        });
+        found.ok()?.ok()?.into_sym()
     }
 }
 
