@@ -181,7 +181,11 @@ impl Recorded {
         assert!((right + marked) as f64 >= share * all as f64, "{verdict}");
         assert_alone!(right as f64 >= share * all as f64, "{verdict}");
         let fewest = self.expected_samples * (1.0 - self.count_tolerance);
-        let most = self.expected_samples * (1.0 + self.count_tolerance) + self.stolen_periods;
+        let mut most = self.expected_samples * (1.0 + self.count_tolerance) + self.stolen_periods;
+        // On a single CPU, the agent works just after each cold sample, where no tick sees it.
+        if std::thread::available_parallelism().is_ok_and(|cpus| cpus.get() == 1) {
+            most += self.stats["finished_in_agent"].as_f64().unwrap_or(0.0) / 2.0;
+        }
         assert_alone!(
             (fewest..=most).contains(&(all as f64)),
             "{all} hot samples for {:.0} periods of CPU time",

@@ -73,12 +73,12 @@ impl<'a, S: UnwindSection<Bytes<'a>>> Entry<'a, S> {
             (rule, _) => self.saved(rule, row.cfa())?,
         };
         let saved = |register: u8| self.saved(row.register(Register(register.into())), row.cfa());
-        Some(Rule {
+        Some(with_plts_push(Rule {
             return_address,
             frame_pointer: saved(FRAME_POINTER)?,
             base_pointer: saved(BASE_POINTER)?,
             ..self.cfa(row.cfa())?
-        })
+        }))
     }
 
     fn cfa(&self, cfa: &CfaRule<usize>) -> Option<Rule> {
@@ -227,6 +227,21 @@ impl<'a, S: UnwindSection<Bytes<'a>>> Entry<'a, S> {
             Location::Address { address } => Some(address),
             _ => None,
         }
+    }
+}
+
+/// On aarch64, the table of glibc's `_dl_runtime_resolve` leaves out the two words that the PLT has
+/// pushed. No other function has its return address above its CFA.
+fn with_plts_push(rule: Rule) -> Rule {
+    let is_resolver = cfg!(target_arch = "aarch64")
+        && (rule.kind, rule.cfa_register) == (Kind::Offset, STACK_POINTER)
+        && rule.return_address.place() == Place::AtCfa(8)
+        && [rule.frame_pointer, rule.base_pointer] == [Saved::UNCHANGED; 2];
+    let cfa_offset = rule.cfa_offset.saturating_add(16);
+    if is_resolver {
+        Rule { cfa_offset, return_address: Saved::below_cfa(1), ..rule }
+    } else {
+        rule
     }
 }
 

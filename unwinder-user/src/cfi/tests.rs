@@ -115,7 +115,13 @@ fn by_gimli(table: &Table, fde: &Fde, row: &UnwindTableRow<usize>, pc: u64) -> C
         Some(_) => None,
     };
     let [frame, base] = [FRAME_POINTER, BASE_POINTER].map(|it| callers(Register(it.into())));
-    [cfa, callers(fde.cie().return_address_register()), frame, base]
+    let column = fde.cie().return_address_register();
+    // The one table that is known to be wrong: that of glibc's resolver on aarch64.
+    let is_resolver = cfg!(target_arch = "aarch64")
+        && row.register(column) == Some(RegisterRule::Offset(8))
+        && matches!(row.cfa(), CfaRule::RegisterAndOffset { register: Register(31), .. })
+        && [frame, base] == [FRAME_POINTER, BASE_POINTER].map(|it| registers.get(it));
+    [cfa.map(|cfa| cfa + if is_resolver { 16 } else { 0 }), callers(column), frame, base]
 }
 
 struct OneRule(Rule, Anchor);

@@ -22,7 +22,7 @@ pub fn short(cpu: Cpu) -> Selection {
                     "stacks",
                     "builds::debian:: builds::v3_12::perf builds::v3_14::perf_jit native_frames::every_frame \
  native_frames::plt native_frames::sign native_frames::the_vdso native_frames::a_rule \
- waiting::a_c_call",
+ native_frames::lazy waiting::a_c_call",
                 ),
                 ("live", "dump::the_text"),
             ],
