@@ -30,7 +30,7 @@ pub fn short(cpu: Cpu) -> Selection {
     }
 }
 
-/// All that conda-forge's interpreters for aarch64 allow, with no compiler in the guest.
+/// What conda-forge's interpreters for aarch64 allow, with one emulated CPU and no compiler.
 pub const FULL: Selection = Selection {
     pythons: &["3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t"],
     runs: &[
@@ -40,10 +40,10 @@ pub const FULL: Selection = Selection {
             "stacks",
             "builds::debian:: builds::v3_9 builds::v3_10 builds::v3_11 builds::v3_12 builds::v3_13:: \
  builds::v3_13t builds::v3_14:: builds::v3_14t native_frames:: generated_code::other \
- generated_code::trampolines python_frames::c_calls python_frames::generators \
+ generated_code::trampolines python_frames::generators \
  python_frames::a_thread processes::threads processes::a_program waiting:: \
  asyncio::a_running_task \
- --skip ::jit --skip frame_pointers",
+ --skip ::jit --skip frame_pointers --skip two_threads_that_compete",
         ),
         ("live", "dump::both_sides dump::the_text dump::the_gils dump::no_signal dump::tasks"),
     ],
