@@ -4,7 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::process::Command;
 
-use unwinder_testkit::{command, packages, skip};
+use unwinder_testkit::{assert_alone, command, packages, skip};
 
 use crate::support::{Agent, Program, Service, Store, assert_mentions, get, python, refusal};
 
@@ -177,5 +177,5 @@ fn a_wait_that_spans_intervals_is_stored_whole_in_wall_mode() {
     let naps = folded.lines().filter(|line| line.contains("nap (") && line.contains("nanosleep"));
     let samples: u64 =
         naps.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum();
-    assert!((142..=160).contains(&samples), "{folded}");
+    assert_alone!((142..=160).contains(&samples), "{folded}");
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use unwinder_testkit::command::{on_path, output};
-use unwinder_testkit::{checkout, packages, skip};
+use unwinder_testkit::{assert_alone, checkout, packages, skip};
 
 use crate::support::{Agent, Service, Store, assert_mentions, python};
 
@@ -45,7 +45,7 @@ fn the_units_capabilities_are_enough_for_whole_stacks_of_another_users_process()
     let stacks = store.folded(&["--frames", "all", "--where", "service=shop"]);
     assert_mentions(&stacks, &["__libc_start_main", "parse_orders", "syscall"]);
     let incomplete: Vec<_> = stacks.lines().filter(|it| it.starts_with("[incomplete")).collect();
-    assert!(Store::samples_in(&incomplete.join("\n")) < 15, "{incomplete:#?}");
+    assert_alone!(Store::samples_in(&incomplete.join("\n")) < 15, "{incomplete:#?}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 use unwinder_testkit::command::on_path;
-use unwinder_testkit::{checkout, pythons, skip};
+use unwinder_testkit::{assert_alone, checkout, pythons, skip};
 
 use crate::page::Page;
 use crate::scratch::{Scratch, assert_mentions, root};
@@ -39,14 +39,14 @@ fn figure(report: &Value, pointer: &str) -> f64 {
 
 #[track_caller]
 fn assert_agree(report: &Value) {
-    assert!(
+    assert_alone!(
         figure(report, "/agreement") >= 0.97 && figure(report, "/caller_agreement") >= 0.95,
         "{report:#}"
     );
     let ratio = figure(report, "/unwinder/samples") / figure(report, "/perf/samples");
-    assert!((0.9..1.1).contains(&ratio), "{report:#}");
+    assert_alone!((0.9..1.1).contains(&ratio), "{report:#}");
     for tool in ["unwinder", "perf"] {
-        assert!(figure(report, &format!("/{tool}/complete_share")) > 0.95, "{report:#}");
+        assert_alone!(figure(report, &format!("/{tool}/complete_share")) > 0.95, "{report:#}");
         assert!(figure(report, &format!("/{tool}/bytes_written")) > 0.0);
         assert!(figure(report, &format!("/{tool}/cpu_seconds")) > 0.0);
     }
@@ -101,13 +101,13 @@ fn assert_perfs_python_functions_are_ours(version: &str, backend: &str, call_gra
             "unwinder compare --json -o both.svg --call-graph {call_graph} -- {python} {arguments}"
         );
         let report = scratch.json(&line);
-        assert!(figure(&report, "/perf/with_python") > 150.0, "{arguments}: {report:#}");
+        assert_alone!(figure(&report, "/perf/with_python") > 150.0, "{arguments}: {report:#}");
         // The tools' clocks tick apart, so one may catch a moment of start-up that the other misses.
         for mismatch in report["python_mismatches"].as_array().unwrap() {
             let leaf = mismatch["stack"].as_array().unwrap().last().unwrap();
             assert!(!leaf.as_str().unwrap().contains("nested.py"), "{arguments}: {mismatch}");
         }
-        assert!(figure(&report, "/python_agreement") > 0.9, "{arguments}: {report:#}");
+        assert_alone!(figure(&report, "/python_agreement") > 0.9, "{arguments}: {report:#}");
         let picture = scratch.read("both.svg");
         for function in functions.split(' ') {
             assert!(
@@ -140,7 +140,7 @@ fn where_perf_falls_short_the_cause_is_named() {
         let report = scratch.json(&format!(
             "unwinder compare --json --call-graph {call_graph} -- {python} deep.py"
         ));
-        assert!(figure(&report, "/unwinder/complete_share") > 0.95, "{report:#}");
+        assert_alone!(figure(&report, "/unwinder/complete_share") > 0.95, "{report:#}");
         assert!(figure(&report, "/perf/complete_share") < 0.2, "{report:#}");
         assert_eq!(report["findings"][0]["cause"], cause);
         assert_mentions(&report["findings"].to_string(), &["no-trampoline"]);

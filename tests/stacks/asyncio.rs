@@ -109,7 +109,10 @@ fn brief_tasks_never_get_the_name_or_the_awaiters_of_another() {
         let (recorded, _) = attach(&python!(version), "--async --mode wall", "async_links.py");
         let all = chains(&recorded, |_| true);
         let unnamed = count(&all, |it| it.contains("_child") && !it.contains("[task"));
-        assert!(unnamed < 0.02 * count(&all, |it| it.contains("_child")), "{version}: {all:#?}");
+        assert_alone!(
+            unnamed < 0.02 * count(&all, |it| it.contains("_child")),
+            "{version}: {all:#?}"
+        );
         for way in ways.split(' ') {
             let (name, frames) = (way.split(',').next().unwrap(), way.replace(',', " "));
             let child = format!("[task: {name} child] {name}_child");
@@ -145,7 +148,8 @@ fn each_thread_has_its_own_tasks_even_if_they_never_go_on() {
             let in_job =
                 count(&chains, |it| !it.starts_with('|') && it.contains(&format!(" {name}")));
             let right = count(&chains, |it| !it.starts_with('|') && it.contains(&truth(name)));
-            assert!(right > 100.0 && right > 0.98 * in_job, "{version}: {chains:#?}");
+            assert!(right > 0.98 * in_job, "{version}: {chains:#?}");
+            assert_alone!(right > 100.0, "{version}: {chains:#?}");
             let is_foreign = |it: &str| it.contains(" é]") && !it.contains(&format!("{name} é]"));
             assert_eq!(count(&chains, is_foreign), 0.0, "{version}: {chains:#?}");
         }

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use unwinder_testkit::assert_alone;
 use unwinder_testkit::command::output;
 
 use crate::builds::with_trampolines;
@@ -17,7 +18,7 @@ const RATE: u32 = 47;
 const PURE: [&str; 4] = ["<module>", "run", "rank", "crunch"];
 const CALLBACK: [&str; 6] = ["<module>", "run", "main", "sort_rows", "compare", "checksum"];
 
-fn guest_session() -> Session {
+pub fn guest_session() -> Session {
     let boot = fs::read_to_string("/proc/cmdline").unwrap();
     assert!(
         boot.split_whitespace().any(|word| word == "unwinder.guest"),
@@ -112,7 +113,7 @@ fn idle_time_is_left_out() {
         .filter(|stack| !stack.process.contains("unwinder"))
         .map(|stack| stack.count)
         .sum();
-    assert!(others < u64::from(RATE) / 2, "{others} samples of an idle machine");
+    assert_alone!(others < u64::from(RATE) / 2, "{others} samples of an idle machine");
     assert!(!recorded.stacks.iter().flat_map(|stack| &stack.frames).any(|it| it == "do_idle_[k]"));
 }
 
@@ -146,7 +147,7 @@ fn kernel_threads_have_kernel_stacks() {
     }
     let expected = recorded.expected_samples;
     assert!(whole >= 0.99 * all, "{whole} of {all} are true");
-    assert!(
+    assert_alone!(
         (0.9 * expected..=1.1 * expected + recorded.stolen_periods).contains(&all),
         "{all} samples for {expected:.0} periods of CPU time"
     );

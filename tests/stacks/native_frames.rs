@@ -1,5 +1,7 @@
 //! The native frames that other unwinders break on.
 
+use unwinder_testkit::assert_alone;
+
 use crate::recorded::Recorded;
 use crate::session::{Session, record, workload};
 
@@ -242,7 +244,7 @@ fn once_the_code_has_been_seen_the_kernel_finishes_the_samples() {
     recorded.assert_hot_stack(&["<module>", "run", "rank", "crunch"]);
     // The interpreter's exit runs new code too.
     let at_exit = recorded.stat("/samples") - recorded.hot().map(|stack| stack.count).sum::<u64>();
-    assert!(
+    assert_alone!(
         recorded.stat("/finished_in_agent") <= at_exit + recorded.stat("/samples") / 100,
         "{}",
         recorded.stats

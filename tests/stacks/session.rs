@@ -38,9 +38,9 @@ pub struct Session {
     pub folder: TempDir,
     /// What goes before the profiler's own command.
     pub wrapper: Vec<String>,
+    pub rate: f64,
     options: Vec<String>,
     variables: Vec<(String, String)>,
-    rate: f64,
     stolen_before: f64,
 }
 

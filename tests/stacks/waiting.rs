@@ -17,7 +17,11 @@ struct Split {
 
 impl Split {
     fn of(python: &Python, mode: &str, case: &str) -> Self {
-        let session = Session::new().options(&format!("--mode {mode} -f text -o report"));
+        Self::in_session(Session::new(), python, mode, case)
+    }
+
+    fn in_session(session: Session, python: &Python, mode: &str, case: &str) -> Self {
+        let session = session.options(&format!("--mode {mode} -f text -o report"));
         let target = session.start(&workload(python, &format!("waiting.py {case}")));
         let profiler = session.watch(&format!("-p {}", target.child.0.id()));
         let stdout = target.run_to_end();
@@ -33,7 +37,7 @@ impl Split {
             names.iter().all(|name| frames.iter().any(|frame| frame.starts_with(name)))
         };
         let stacks = self.recorded.stacks.iter().filter(|stack| has_all(&stack.frames));
-        stacks.map(|stack| stack.count).sum::<u64>() as f64 / 997.0
+        stacks.map(|stack| stack.count).sum::<u64>() as f64 / self.session.rate
     }
 
     /// Within three points of the whole.
@@ -87,7 +91,7 @@ fn off_cpu_leaves_work_out_and_tells_runnable_from_blocked() {
 fn very_many_short_waits_add_up_though_few_are_walked() {
     let split = Split::of(&python!("3.13"), "wall", "ping_pong");
     split.assert_each_function();
-    assert!(split.recorded.stat("/taken") < 15_000, "{}", split.recorded.stats);
+    assert_alone!(split.recorded.stat("/taken") < 15_000, "{}", split.recorded.stats);
 }
 
 #[test]
@@ -126,6 +130,15 @@ fn two_threads_that_compete_hold_the_gil_while_the_other_waits() {
             );
         }
     }
+}
+
+/// The clock of the aarch64 guest counts instructions, and so stands still in a pause.
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "run by `cargo xtask vm`"]
+fn wall_time_has_the_pauses_of_a_guest() {
+    let session = crate::host::guest_session();
+    Split::in_session(session, &python!("3.13"), "wall", "paused").assert_each_function();
 }
 
 #[test]

@@ -128,6 +128,24 @@ def releasing():
         timed(releases)
 
 
+def paused():
+    """Asks the host of a guest for pauses, and runs until each has come."""
+
+    def stand_still():
+        with open("/dev/console", "w") as console:
+            before = time.perf_counter()
+            print("\nguest-pause", file=console)
+        while (now := time.perf_counter()) - before < 0.4:
+            before = now
+        # QEMU lets the CPU go on for a moment before it delivers the late tick.
+        while time.perf_counter() < now + 0.1:
+            pass
+
+    for _ in range(4):
+        timed(stand_still)
+        timed(work, 0.5)
+
+
 def asleep():
     timed(nap, 1)
 

@@ -7,6 +7,7 @@
 
 pub mod arch;
 pub mod asyncio;
+mod beat;
 pub mod jit;
 mod memory;
 pub mod native;
@@ -19,6 +20,7 @@ pub mod tables;
 mod testing;
 pub mod trampoline;
 
+pub use beat::Beat;
 pub use memory::{Fault, Memory, PAGE_SIZE, Repeat};
 pub use stop::Stop;
 

@@ -58,7 +58,8 @@ pub struct Sample {
     /// such waits is walked.
     pub one_wait_in: u16,
     pub state: u8,
-    pub reserved: u8,
+    /// Where waits are recorded: how many dropped ticks this one also stands for.
+    pub missed_ticks: u8,
 }
 
 /// A page of the stack of the cold sample that comes next from this CPU.

@@ -108,6 +108,8 @@ pub struct Settings {
     pub wake_at: u64,
     /// Stacks are not copied when it holds this many, which keeps room for samples.
     pub copy_until: u64,
+    /// Of the clocks, in nanoseconds.
+    pub period: u64,
     pub scope: u32,
     pub follow_children: u32,
     /// The inode of the agent's pid namespace; zero for the host's.

@@ -44,7 +44,10 @@ fn tick<const TASKS: bool>(context: PerfEventContext) -> u32 {
     // SAFETY: the context starts with the interrupted registers.
     let mode = unsafe { context.as_ptr().cast::<u64>().add(arch::MODE_WORD).read_volatile() };
     if let Some(thread) = targets::current_thread() {
-        sample::take::<TASKS>(&context, &thread, &Occasion::tick(!arch::is_user_mode(mode)));
+        let (time, in_kernel) = (helpers::now(), !arch::is_user_mode(mode));
+        let missed_ticks = waits::missed_ticks(time).unwrap_or(0);
+        let occasion = Occasion { time, in_kernel, one_wait_in: 0, state: 0, missed_ticks };
+        sample::take::<TASKS>(&context, &thread, &occasion);
     }
     0
 }

@@ -11,7 +11,7 @@ use unwinder_common::record::{self, MOST_FRAMES, MOST_KERNEL_FRAMES, Sample};
 use unwinder_common::{Stop, mix, opaque};
 
 use crate::draft::Draft;
-use crate::helpers::{UserMemory, cpu, now, read_kernel_into, send};
+use crate::helpers::{UserMemory, cpu, read_kernel_into, send};
 use crate::maps::{IMAGES, LAYOUTS, THREAD_SLOTS, THREADS, counters, settings, value};
 use crate::python_host::PythonHost;
 use crate::targets::Thread;
@@ -37,12 +37,7 @@ pub struct Occasion {
     pub in_kernel: bool,
     pub one_wait_in: u16,
     pub state: u8,
-}
-
-impl Occasion {
-    pub fn tick(in_kernel: bool) -> Self {
-        Self { time: now(), in_kernel, one_wait_in: 0, state: 0 }
-    }
+    pub missed_ticks: u8,
 }
 
 /// Says whether the ring buffer had room.
@@ -60,6 +55,7 @@ pub fn take<const TASKS: bool>(
     (header.kind, header.cpu, header.time) = (record::kind::SAMPLE, cpu, occasion.time);
     (header.image, header.pid, header.tid) = (thread.image, thread.pid, thread.tid);
     (header.one_wait_in, header.state) = (occasion.one_wait_in, occasion.state);
+    header.missed_ticks = occasion.missed_ticks;
     task::current_name(&mut header.thread_name);
     (header.python_stop, header.native_stop) = (Stop::Root as u8, Stop::Root as u8);
     (header.python_entries, header.native_frames, header.space) = (0, 0, 0);

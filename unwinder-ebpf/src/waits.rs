@@ -7,7 +7,8 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_NO_WAKEUP, task_struct};
 use aya_ebpf::helpers::generated as bpf;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::HashMap;
+use aya_ebpf::maps::{HashMap, PerCpuArray};
+use unwinder_common::Beat;
 use unwinder_common::record::{Skipping, Sleeper, WaitEnd, kind, state};
 use unwinder_common::tables::WAIT_WINDOW;
 
@@ -24,10 +25,13 @@ const LONG_WAIT: u64 = 20_000_000;
 /// By the address of the task.
 #[map]
 static WAITERS: HashMap<u64, Waiter> = HashMap::with_max_entries(1, 0);
+#[map]
+static BEATS: PerCpuArray<Beat> = PerCpuArray::with_max_entries(1, 0);
 
 #[repr(C)]
 struct Waiter {
-    /// `since` is zero while the thread runs, and `runnable_since` while it is blocked.
+    /// `since` is zero while the thread runs, which it has done from `time` on. `runnable_since`
+    /// is zero while it is blocked.
     record: WaitEnd,
     has_stack: u32,
     /// The last window in which a wait was not walked.
@@ -94,7 +98,8 @@ impl Waiter {
         let Some(thread) = targets::current_thread() else { return forget_current() };
         self.record.tid = thread.tid;
         let state = if is_runnable { state::RUNNABLE } else { 0 };
-        let occasion = Occasion { time, in_kernel: true, one_wait_in: one_wait_in as u16, state };
+        let one_wait_in = one_wait_in as u16;
+        let occasion = Occasion { time, in_kernel: true, one_wait_in, state, missed_ticks: 0 };
         self.has_stack = u32::from(sample::take::<TASKS>(context, &thread, &occasion));
     }
 
@@ -126,6 +131,24 @@ impl Waiter {
         }
         record.since = 0;
     }
+}
+
+/// For a tick in a target. A dropped tick is no CPU time, but the thread's elapsed time has it.
+#[inline(always)]
+pub fn missed_ticks(time: u64) -> Option<u8> {
+    if settings().walks_per_window == 0 {
+        return None;
+    }
+    let current = Task::current();
+    let Some(waiter) = waiter(current) else {
+        new_waiter(current)?.record.time = time;
+        return None;
+    };
+    // A wait is still open only if its end went unseen.
+    let running_since = if waiter.record.since == 0 { waiter.record.time } else { time };
+    // SAFETY: the value is this CPU's own, and a tick never interrupts another.
+    let beat = unsafe { &mut *BEATS.get_ptr_mut(0)? };
+    Some(beat.missed(time, running_since, settings().period).min(u8::MAX.into()) as u8)
 }
 
 pub fn woken(task: Task) {

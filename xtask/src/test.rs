@@ -37,10 +37,16 @@ pub fn main(args: Args) -> Result<()> {
         println!("skipped {line}");
     }
     outcome?;
-    let Ok(misses) = std::fs::read_to_string(crowded) else { return Ok(()) };
-    println!("These missed a count or a time beside other tests, and now run alone:\n{misses}");
-    let names = misses.lines().filter_map(|line| line.split(' ').next());
-    run(cargo_test(args.ci)?.args(["--test-threads=1", "--exact"]).args(names))
+    for attempt in 2..=crowding::TRIES {
+        let Ok(misses) = std::fs::read_to_string(&crowded) else { break };
+        std::fs::remove_file(&crowded)?;
+        println!("These missed a count or a time, and run again alone:\n{misses}");
+        let names = misses.lines().filter_map(|line| line.split(' ').next());
+        let mut alone = cargo_test(args.ci)?;
+        alone.envs((attempt < crowding::TRIES).then_some((crowding::LOG, &crowded)));
+        run(alone.args(["--test-threads=1", "--exact"]).args(names))?;
+    }
+    Ok(())
 }
 
 /// Further arguments go to the tests.

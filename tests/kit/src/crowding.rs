@@ -1,14 +1,16 @@
 //! Claims about counts, times and the share of complete stacks need CPUs that nobody else wants.
 //!
 //! Beside other tests, a thread is often preempted by the very interrupt that samples it, and the
-//! agent may have to wait its turn. So a test that misses only such a claim is run again alone,
-//! where the miss is a failure. A wrong stack never gets a second run.
+//! agent may have to wait its turn. A hypervisor can take the CPUs away too. So a test that misses
+//! only such a claim is run again alone. A wrong stack never gets a second run.
 
 use std::fs::OpenOptions;
 use std::io::Write;
 
 /// Names the file to which such tests are added. Without it, they fail at once.
 pub const LOG: &str = "UNWINDER_TEST_CROWDED";
+/// A miss in each of this many runs is a failure.
+pub const TRIES: u32 = 4;
 
 /// As `assert!`, for such a claim.
 #[macro_export]

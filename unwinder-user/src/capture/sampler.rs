@@ -197,7 +197,7 @@ impl Sampler {
         let walked = Walked { header, python, python_stop, native, native_stop, kernel, tasks };
         let spot = self.resolver.locate(target, &walked);
         match header.one_wait_in {
-            0 => self.tally.tick(&mut self.resolver.recorder, header.tid, spot, header.time),
+            0 => self.tally.tick(&mut self.resolver.recorder, header, spot),
             one_in => {
                 let is_runnable = header.state & state::RUNNABLE != 0;
                 self.tally.begin_wait(

@@ -1,7 +1,7 @@
 //! Counts ticks and waits as samples, as far as the mode wants them.
 
 use rustc_hash::FxHashMap;
-use unwinder_common::record::{WaitEnd, state};
+use unwinder_common::record::{Sample, WaitEnd, state};
 use unwinder_common::tables::ImageId;
 
 use super::Stats;
@@ -52,12 +52,13 @@ impl Tally {
         }
     }
 
-    pub fn tick(&mut self, recorder: &mut Recorder, tid: u32, spot: Spot, time: u64) {
-        let lost = self.waits.running(tid, time);
+    pub fn tick(&mut self, recorder: &mut Recorder, tick: &Sample, spot: Spot) {
+        let lost = self.waits.running(tick.tid, tick.time);
         self.leave_gil_queue(lost);
-        self.count_gil(&spot, self.period);
+        let count = 1 + u64::from(tick.missed_ticks);
+        self.count_gil(&spot, count * self.period);
         if self.wants(&spot) {
-            self.count(recorder, &spot, spot.location, time, 1);
+            self.count(recorder, &spot, spot.location, tick.time, count);
         }
     }
 

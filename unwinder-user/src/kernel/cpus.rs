@@ -31,18 +31,22 @@ pub struct Cpus {
     cpus: Vec<Option<Cpu>>,
 }
 
+/// In nanoseconds, if the kernel allows the rate.
+pub(super) fn period(rate: u32) -> Result<u64, Error> {
+    let limit = std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate");
+    let limit = limit
+        .ok()
+        .and_then(|limit| limit.trim().parse().ok())
+        .unwrap_or(HIGHEST_RATE)
+        .min(HIGHEST_RATE);
+    if rate > limit {
+        return Err(Error::RateTooHigh(limit));
+    }
+    Ok(1_000_000_000 / u64::from(rate))
+}
+
 impl Cpus {
-    pub(super) fn open(program: OwnedFd, count: u32, rate: u32) -> Result<Self, Error> {
-        let limit = std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate");
-        let limit = limit
-            .ok()
-            .and_then(|limit| limit.trim().parse().ok())
-            .unwrap_or(HIGHEST_RATE)
-            .min(HIGHEST_RATE);
-        if rate > limit {
-            return Err(Error::RateTooHigh(limit));
-        }
-        let period = 1_000_000_000 / u64::from(rate);
+    pub(super) fn open(program: OwnedFd, count: u32, period: u64) -> Result<Self, Error> {
         let mut cpus =
             Self { program, period, is_sampling: false, cpus: (0..count).map(|_| None).collect() };
         cpus.follow_hotplug()?;

@@ -13,7 +13,7 @@ use unwinder_common::tables::{Settings, WAIT_WINDOW, scope};
 
 use super::programs::{self, program};
 use super::tables::{Capacity, Plain};
-use super::{Cpus, Error, Programs, Records, Tables, btf};
+use super::{Cpus, Error, Programs, Records, Tables, btf, cpus};
 
 #[cfg(target_arch = "aarch64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/aarch64.o");
@@ -66,10 +66,12 @@ pub fn load(plan: &Plan) -> Result<Kernel, Error> {
         Scope::Cgroup(id) => (scope::CGROUP, id),
         Scope::Host => (scope::HOST, 0),
     };
+    let period = cpus::period(plan.rate)?;
     let settings = Plain(Settings {
         cgroup,
         wake_at: ring_bytes / 4,
         copy_until: ring_bytes / 4 * 3,
+        period,
         scope,
         follow_children: plan.follow_children.into(),
         pid_namespace: if namespace == HOST_PID_NAMESPACE { 0 } else { namespace as u32 },
@@ -112,8 +114,7 @@ pub fn load(plan: &Plan) -> Result<Kernel, Error> {
     let on_clock: &mut PerfEvent = program(&mut bpf, programs::on_clock(plan))?;
     let on_clock =
         on_clock.fd().map_err(Error::trying("keep the program"))?.as_fd().try_clone_to_owned();
-    let cpus =
-        Cpus::open(on_clock.map_err(Error::trying("keep the program"))?, cpu_count, plan.rate)?;
+    let cpus = Cpus::open(on_clock.map_err(Error::trying("keep the program"))?, cpu_count, period)?;
     let records = Records::new(&mut bpf, logger)?;
     let tables = Tables::new(&mut bpf, capacity)?;
     Ok(Kernel { records, tables, cpus, programs: Programs(Rc::new(RefCell::new(bpf))) })

@@ -4,8 +4,10 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process};
 use unwinder_testkit::command::output;
 use unwinder_testkit::cpu::Cpu;
 use unwinder_testkit::{cache, packages};
@@ -15,6 +17,7 @@ use super::guest_kernel::Kernel;
 
 /// On the kernel's command line. The tests of `--all` refuse to run without it.
 const MARK: &str = "unwinder.guest";
+const PID_FILE: &str = "pid";
 /// The programs that the tests run, for a guest that cannot run this machine's.
 const SYSTEM: [&str; 8] = [
     "busybox-static",
@@ -75,6 +78,7 @@ impl Guest {
             ]);
         }
         qemu.args(["-append", &format!("console={console} quiet panic=-1 mitigations=off {MARK}")]);
+        qemu.arg("-pidfile").arg(scratch.join(PID_FILE));
         qemu.arg("-kernel").arg(self.kernel.join("vmlinuz"));
         qemu.arg("-initrd").arg(self.pack_initrd(scratch, script)?);
         Ok(qemu)
@@ -96,6 +100,17 @@ impl Guest {
         output(Command::new("sh").args(["-c", pack]).arg(packer).current_dir(root))?;
         Ok(scratch.join("initrd"))
     }
+}
+
+/// Takes the CPUs from the guest that runs in `scratch` for a while, as a busy hypervisor does.
+pub fn pause(scratch: &Path) -> Result<()> {
+    let pid = fs::read_to_string(scratch.join(PID_FILE))?.trim().parse()?;
+    let qemu = Pid::from_raw(pid).context("QEMU gave no pid")?;
+    // The pause is meant for the guest's work, not for its writing to the console.
+    std::thread::sleep(Duration::from_millis(100));
+    kill_process(qemu, Signal::STOP)?;
+    std::thread::sleep(Duration::from_millis(500));
+    Ok(kill_process(qemu, Signal::CONT)?)
 }
 
 fn busybox(root: &Path) -> Result<PathBuf> {

@@ -13,7 +13,10 @@ pub fn short(cpu: Cpu) -> Selection {
     match cpu {
         Cpu::X86_64 => Selection {
             pythons: &["3.11", "3.13", "3.14"],
-            runs: &[("stacks", "--ignored host::"), ("stacks", "asyncio::a_running_task")],
+            runs: &[
+                ("stacks", "--ignored host:: waiting::"),
+                ("stacks", "asyncio::a_running_task"),
+            ],
         },
         Cpu::Aarch64 => Selection {
             pythons: &["3.12", "3.13", "3.14"],

@@ -6,14 +6,16 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use unwinder_testkit::cpu::Cpu;
-use unwinder_testkit::{cache, checkout, native, pythons, skip};
+use unwinder_testkit::{cache, checkout, crowding, native, pythons, skip};
 
-use super::guest::Guest;
+use super::guest::{self, Guest};
 use super::guest_kernel::Kernel;
 use super::{guest_build, guest_tests};
 
 /// Starts the line of the console that gives the tests' exit status.
 const STATUS: &str = "guest-status=";
+/// The line with which a test asks for [`guest::pause`].
+const PAUSE: &str = "guest-pause";
 /// In the guest.
 const SKIPS: &str = "/skips";
 
@@ -61,13 +63,11 @@ pub fn run(args: Args) -> Result<()> {
         Some(given) => vec![given.canonicalize()?],
         None => guest_build::build(args.arch, &targets)?,
     };
-    let mut script = settings(args.arch, !needs_all)?;
+    let mut script = settings(args.arch, !needs_all)? + include_str!("run_tests.sh");
     for (executable, arguments) in executables.iter().zip(arguments) {
         let words = arguments.split_whitespace().map(quoted).collect::<Vec<_>>().join(" ");
         let executable = quoted(&executable.to_string_lossy());
-        script += &format!(
-            "{executable} --test-threads=1 --color=never --nocapture {words} || status=1\n"
-        );
+        script += &format!("run_tests {executable} {words} || status=1\n");
     }
     // A verifier's log would be lost with the guest's memory.
     script += &format!(
@@ -91,6 +91,8 @@ fn settings(cpu: Cpu, is_all_required: bool) -> Result<String> {
         format!("PATH={own}{}", std::env::var("PATH")?),
         format!("UNWINDER_CACHE={}", cache::root().display()),
         format!("{}={SKIPS}", skip::LOG),
+        format!("MISSES={}", crowding::LOG),
+        format!("TRIES={}", crowding::TRIES),
     ];
     settings.extend(is_all_required.then(|| format!("{}=1", skip::REQUIRE)));
     // By this machine's clock, emulated code is slow to warm up. By its own, it is slow to run.
@@ -108,6 +110,7 @@ fn watch(guest: &Guest, script: &str, scratch: &Path, minutes: u32) -> Result<()
         ran_nothing |= line == "running 0 tests";
         match line.strip_prefix(STATUS) {
             Some(code) => status = Some(code.to_owned()),
+            None if line == PAUSE => guest::pause(scratch)?,
             None => println!("{line}"),
         }
     }
