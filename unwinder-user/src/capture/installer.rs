@@ -59,9 +59,8 @@ impl Supply for Installer {
         };
         let new = || InstalledSpace { token: Rc::downgrade(&space.token), mappings: Vec::new() };
         let installed = &mut self.spaces.entry(space.id()).or_insert_with(new).mappings;
-        let is_same = |known: &tables::Mapping| {
-            tables::Mapping { start: value.start, length: value.length, ..*known } == value
-        };
+        let is_same =
+            |known: &tables::Mapping| (known.source, known.bias) == (value.source, value.bias);
         if installed
             .iter()
             .any(|(own, known)| is_same(known) && own.start <= range.start && range.end <= own.end)
