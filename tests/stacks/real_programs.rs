@@ -83,10 +83,15 @@ fn ordinary_work_is_complete() {
 
 #[test]
 fn a_matrix_product_has_complete_stacks() {
-    let recorded =
-        record(&require!(python!("3.13").with_packages("numpy", &["numpy"])), "matrix_product.py");
-    recorded.assert_hot_stack(&["<module>", "run", "work"]);
-    recorded.assert_kernel_used("prologue");
+    let python = require!(python!("3.13").with_packages("numpy", &["numpy"]));
+    let product = |session: Session| {
+        let recorded = session.launch(&workload(&python, "matrix_product.py"));
+        recorded.assert_hot_stack(&["<module>", "run", "work"]);
+        recorded
+    };
+    // OpenBLAS picks its kernels by the CPU, and those for AVX-512 have unwind tables.
+    product(Session::new());
+    product(Session::new().env("OPENBLAS_CORETYPE", "Nehalem")).assert_kernel_used("prologue");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-"""OpenBLAS's kernels are assembly with neither unwind tables nor a frame pointer."""
+"""Most of OpenBLAS's kernels are assembly with neither unwind tables nor a frame pointer."""
 
 import numpy
 from harness import run
