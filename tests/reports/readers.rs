@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::{Value, json};
 use unwinder_testkit::browser::Browser;
-use unwinder_testkit::command::{on_path, output};
+use unwinder_testkit::command::output;
 use unwinder_testkit::{cache, packages, skip};
 
 use crate::scratch::{FOLDED, PERF_TEXT, Scratch, assert_mentions};
@@ -27,13 +27,16 @@ fn pprof() -> Result<PathBuf> {
 }
 
 fn speedscope() -> Result<PathBuf> {
-    const PACKAGE: &str = "speedscope@1.25.0";
-    let folder = cache::provide("speedscope", PACKAGE, |folder| {
-        let mut install = Command::new(on_path("npm")?);
-        output(install.args(["install", "--ignore-scripts", PACKAGE, "--prefix"]).arg(folder))
-            .map(drop)
-    })?;
-    Ok(folder.join("node_modules/speedscope/dist/release/index.html"))
+    let modules = packages::npm("speedscope", &["speedscope@1.25.0"])?;
+    Ok(modules.join("speedscope/dist/release/index.html"))
+}
+
+/// The words that run the Firefox Profiler's own engine from a shell, without its symbol server.
+fn firefox_profiler() -> Result<String> {
+    let node = packages::conda("tools/node", &["nodejs=24"])?.join("bin/node");
+    let modules = packages::npm("tools/firefox", &["@firefox-devtools/profiler-cli@0.10.0"])?;
+    let settings = "PROFILER_CLI_SESSION_DIR=$PWD/sessions PROFILER_CLI_NO_SYMBOLICATE=1";
+    Ok(format!("{settings} {} {}/.bin/profiler-cli", node.display(), modules.display()))
 }
 
 fn squeezed(text: &str) -> String {
@@ -93,6 +96,25 @@ fn speedscope_opens_our_file_and_adds_up_the_same_times() {
     assert_mentions(
         &browser.text("body"),
         &["python 400", "(1/3)", "6.00ms (100%)", "fill_window"],
+    );
+}
+
+#[test]
+fn the_firefox_profiler_opens_our_file_and_finds_the_same_stacks() {
+    let Some(profiler) = skip::required(firefox_profiler()) else { return };
+    let shown = Scratch::with(&[("in", PERF_TEXT)]).run(&format!(
+        "set -e; ask() {{ {profiler} \"$@\"; }}; trap 'ask stop --all' EXIT
+        unwinder report in -o a.firefox.json; ask load a.firefox.json
+        ask profile info; ask thread select t-0; ask thread samples"
+    ));
+    assert_mentions(
+        &squeezed(&shown),
+        &[
+            "3 threads across 2 processes",
+            "io pool 2 [tid 401]",
+            "Heaviest stack (6.0 samples, 4 frames):\n1. main (/app/my shop.py) - total: 6",
+            "3. deflate_slow (libz.so.1) - total: 6",
+        ],
     );
 }
 

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use unwinder_testkit::command::{on_path, output, run};
-use unwinder_testkit::{cache, checkout, packages, pythons};
+use unwinder_testkit::{checkout, packages, pythons};
 
 use crate::meter::cargo;
 use crate::{ebpf, imports};
@@ -58,17 +58,8 @@ fn python_and_shell() -> Result<()> {
 }
 
 fn javascript() -> Result<()> {
-    let tools = cache::provide("tools/javascript", &JAVASCRIPT_TOOLS.join(" "), |folder| {
-        output(
-            Command::new(on_path("npm")?)
-                .arg("install")
-                .arg("--prefix")
-                .arg(folder)
-                .args(JAVASCRIPT_TOOLS),
-        )
-        .map(drop)
-    })?;
-    let tool = |name: &str| Command::new(tools.join("node_modules/.bin").join(name));
+    let tools = packages::npm("tools/javascript", &JAVASCRIPT_TOOLS)?;
+    let tool = |name: &str| Command::new(tools.join(".bin").join(name));
     for page in PAGES {
         run(tool("biome").args(["ci", "--error-on-warnings"]).current_dir(checkout(page)))?;
         run(tool("tsc").args(["--project", "."]).current_dir(checkout(page)))?;

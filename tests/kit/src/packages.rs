@@ -1,4 +1,4 @@
-//! Packages from conda-forge, PyPI and Debian, unpacked into the cache and never into the system.
+//! Packages from conda-forge, PyPI, npm and Debian, unpacked into the cache and never into the system.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -32,6 +32,16 @@ pub fn pypi(name: &str, python: &Path, packages: &[&str]) -> Result<PathBuf> {
         let mut install = Command::new(prefix.join("bin/python"));
         output(install.args(["-m", "pip", "install", "--quiet"]).args(packages)).map(drop)
     })
+}
+
+/// The `node_modules` folder that holds these packages from npm.
+pub fn npm(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let prefix = cache::provide(name, &packages.join(" "), |prefix| {
+        let mut install = Command::new(on_path("npm")?);
+        install.args(["install", "--ignore-scripts", "--prefix"]).arg(prefix);
+        output(install.args(packages)).map(drop)
+    })?;
+    Ok(prefix.join("node_modules"))
 }
 
 /// A root folder with these Debian packages and those of their dependencies that the system lacks.
