@@ -81,6 +81,7 @@ spec:
             seccompProfile: { type: RuntimeDefault }
             capabilities:
               drop: [ALL]
+              # Add SYS_ADMIN where kernel.perf_event_paranoid is above 2, as on Debian and Ubuntu.
               add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE]
           volumeMounts:
             - { name: config, mountPath: /etc/unwinder, readOnly: true }

@@ -1,4 +1,4 @@
-//! The files in deploy/, checked as far as is possible without systemd, an engine or a cluster.
+//! The files in deploy/, checked as far as is possible without a guest, an engine or a cluster.
 
 use std::fs;
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ fn deployed(name: &str) -> String {
     fs::read_to_string(checkout("deploy").join(name)).unwrap()
 }
 
-/// The unit's capabilities, without `CAP_`.
+/// The capabilities that the unit needs on every kernel, without `CAP_`.
 fn capabilities() -> Vec<String> {
     let unit = deployed("unwinder.service");
     let list = unit.lines().find_map(|line| line.strip_prefix("CapabilityBoundingSet=")).unwrap();
@@ -27,6 +27,7 @@ fn tool(package: &str, program: &str) -> Option<PathBuf> {
 
 #[test]
 fn the_units_capabilities_are_enough_for_whole_stacks_of_another_users_process() {
+    let Some(()) = skip::unless_perfmon_is_enough() else { return };
     let Some(setpriv) = skip::required(on_path("setpriv")) else { return };
     let Some(service) = Service::start_as_nobody("shop") else { return };
     let store = Store::new();

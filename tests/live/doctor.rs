@@ -1,5 +1,7 @@
 use std::process::Command;
 
+use unwinder_testkit::skip;
+
 use crate::workload::{POWERLESS, Workload, outcome, unwinder};
 
 /// The report with single spaces.
@@ -17,10 +19,11 @@ fn assert_report((status, text): (i32, String), wanted: i32, parts: &[&str]) {
 fn the_status_says_whether_recording_works() {
     let works = ["ok trial recorded itself", "Recording works"];
     assert_report(doctor("", "doctor"), 0, &works);
-    let least = doctor(&format!("{POWERLESS},+bpf,+perfmon"), "doctor");
-    assert_report(least, 0, &[works[0], "warn processes", "CAP_SYS_PTRACE"]);
     let lacking = doctor(&format!("{POWERLESS},+bpf"), "doctor");
     assert_report(lacking, 1, &["FAIL capabilities lacks CAP_PERFMON,", "FAIL trial", "fix: run"]);
+    let Some(()) = skip::unless_perfmon_is_enough() else { return };
+    let least = doctor(&format!("{POWERLESS},+bpf,+perfmon"), "doctor");
+    assert_report(least, 0, &[works[0], "warn processes", "CAP_SYS_PTRACE"]);
 }
 
 #[test]

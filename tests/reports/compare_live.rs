@@ -3,6 +3,7 @@
 use std::fs;
 
 use serde_json::Value;
+use unwinder_testkit::cgroup::Cgroup;
 use unwinder_testkit::command::on_path;
 use unwinder_testkit::{assert_alone, checkout, pythons, skip};
 
@@ -171,6 +172,28 @@ fn none_of_perfs_files_stay_and_the_commands_status_is_ours() {
         scratch.run(&format!("ls -A empty; shopt -s nullglob; echo /tmp/jit*-{pid}[-.]*")),
         "\n"
     );
+}
+
+#[test]
+fn a_cgroup_is_compared_without_its_neighbours() {
+    let Some((scratch, python)) = prepare("3.15") else { return };
+    let Some(cgroup) = skip::required(Cgroup::new()) else { return };
+    let folder = cgroup.folder.display();
+    let report = scratch.json(&format!(
+        "spin() {{ exec {python} -X perf -c \"def $1():\n print(flush=True)\n while True: pass\n$1()\"; }}
+        exec 3< <(spin inside); inside=$!; exec 4< <(spin outside); outside=$!
+        trap 'kill $inside $outside; rm /tmp/perf-{{$inside,$outside}}.map' EXIT
+        echo $inside > {folder}/cgroup.procs; read <&3; read <&4
+        unwinder compare --cgroup {folder} -d 1 --call-graph fp --json -o both.svg"
+    ));
+    assert_eq!(report["python_agreement"], 1.0, "{report:#}");
+    let picture = scratch.read("both.svg");
+    assert_eq!(
+        ["inside (", "outside ("].map(|it| picture.matches(&format!("<title>{it}")).count()),
+        [2, 0]
+    );
+    let ratio = figure(&report, "/unwinder/samples") / figure(&report, "/perf/samples");
+    assert_alone!((0.9..1.1).contains(&ratio), "{report:#}");
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
-use unwinder_testkit::checkout;
 use unwinder_testkit::command::output;
+use unwinder_testkit::{checkout, skip};
 
 use crate::session::{Session, UNWINDER, words, workload};
 
@@ -117,6 +117,7 @@ fn missing_privileges_are_refused_with_the_remedy() {
 
 #[test]
 fn the_documented_capabilities_are_enough() {
+    let Some(()) = skip::unless_perfmon_is_enough() else { return };
     let mut session = Session::new();
     session.wrapper =
         words("setpriv --bounding-set -all,+bpf,+perfmon,+sys_ptrace,+dac_read_search");
@@ -145,6 +146,7 @@ fn without_root(capabilities: &[&str]) -> Session {
 
 #[test]
 fn without_root_four_capabilities_record_another_user_and_its_private_library() {
+    let Some(()) = skip::unless_perfmon_is_enough() else { return };
     const NEEDED: [&str; 4] = ["bpf", "perfmon", "sys_ptrace", "dac_read_search"];
     let (python, private) = (python!("3.13"), Session::new());
     let copy = "chmod 700 . && cp $NATIVE/libcases.so $NATIVE/libtiny.so .";
@@ -174,6 +176,7 @@ fn without_root_four_capabilities_record_another_user_and_its_private_library() 
 
 #[test]
 fn without_root_two_capabilities_record_ones_own_command() {
+    let Some(()) = skip::unless_perfmon_is_enough() else { return };
     let session = without_root(&["bpf", "perfmon"]);
     for name in ["harness.py", "pure.py"] {
         fs::copy(checkout("tests/workloads").join(name), session.path(name)).unwrap();

@@ -14,9 +14,9 @@ use crate::session::{Running, Session, UNWINDER, words, workload};
 
 /// While the host runs something else, a guest's clock goes on but its ticks are dropped. A period
 /// is therefore longer than such a pause.
-const RATE: u32 = 47;
+pub const RATE: u32 = 47;
 const PURE: [&str; 4] = ["<module>", "run", "rank", "crunch"];
-const CALLBACK: [&str; 6] = ["<module>", "run", "main", "sort_rows", "compare", "checksum"];
+pub const CALLBACK: [&str; 6] = ["<module>", "run", "main", "sort_rows", "compare", "checksum"];
 
 pub fn guest_session() -> Session {
     let boot = fs::read_to_string("/proc/cmdline").unwrap();
@@ -30,6 +30,16 @@ pub fn guest_session() -> Session {
 fn stop(session: &Session, profiler: Running, stdout: &str) -> Recorded {
     profiler.signal(libc::SIGINT);
     session.collect(profiler, stdout)
+}
+
+/// What an agent has kept of a service, which printed `said`.
+pub fn stored(session: &Session, store: &str, service: &str, said: &str) -> Recorded {
+    let query = format!("query --store {store} --where service={service} --frames all");
+    let query = [vec![UNWINDER.to_owned()], words(&query), words("--by process,thread -o -")];
+    let folded = output(&mut session.command(&query.concat())).unwrap();
+    let counts = folded.lines().filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok());
+    let stats = serde_json::json!({"samples": counts.sum::<u64>()});
+    session.recorded(&folded, stats, String::new(), said)
 }
 
 /// For a state of which the kernel gives no notice.
@@ -82,9 +92,9 @@ fn several_interpreters_at_once() {
 #[ignore = "run by `cargo xtask vm`"]
 fn an_agent_without_a_target_remembers_each_service_of_the_host() {
     let session = guest_session();
-    let unwinder = |line: &str| session.command(&[vec![UNWINDER.to_owned()], words(line)].concat());
     let earlier = session.start(&workload(&python!("3.11"), "callback.py --wait"));
-    let mut agent = unwinder(&format!("agent --store store --interval 2s -r {RATE}"));
+    let agent = words(&format!("agent --store store --interval 2s -r {RATE}"));
+    let mut agent = session.command(&[vec![UNWINDER.to_owned()], agent].concat());
     let mut agent = Running(agent.stderr(Stdio::piped()).spawn().unwrap());
     let mut log = BufReader::new(agent.0.stderr.take().unwrap()).lines().map(Result::unwrap);
     assert!(log.any(|line| line.contains("sampling")));
@@ -95,12 +105,38 @@ fn an_agent_without_a_target_remembers_each_service_of_the_host() {
 
     let services = [("callback.py", &CALLBACK[..]), ("pure.py", &PURE[..])];
     for ((service, truth), said) in services.into_iter().zip(said) {
-        let query = "query --store store --frames all --by process,thread -o - --where service=";
-        let folded = output(&mut unwinder(&format!("{query}{service}"))).unwrap();
-        let counts = folded.lines().filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok());
-        let stats = serde_json::json!({"samples": counts.sum::<u64>()});
-        session.recorded(&folded, stats, String::new(), &said).assert_hot_stack(truth);
+        stored(&session, "store", service, &said).assert_hot_stack(truth);
     }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask vm`"]
+fn perf_sees_the_same_python_functions_on_the_whole_host() {
+    let session = guest_session().env("HOT_SECONDS", "1000");
+    let mut busy = session.start(&workload(&python!("3.15"), "-X perf pure.py --wait"));
+    drop(busy.child.0.stdin.take());
+    let compare = words(&format!("compare --all -d 5s -r {RATE} --call-graph fp --json"));
+    let report = output(&mut session.command(&[vec![UNWINDER.to_owned()], compare].concat()));
+    let report: serde_json::Value = report.unwrap().parse().unwrap();
+    assert_eq!(report["python_agreement"], 1.0, "{report:#}");
+    let [ours, perfs] = ["unwinder", "perf"].map(|it| report[it]["with_python"].as_f64().unwrap());
+    assert_alone!(perfs > 100.0 && (0.8..1.2).contains(&(ours / perfs)), "{report:#}");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask vm`"]
+fn a_kernel_that_demands_cap_sys_admin_is_named_with_a_remedy_that_works() {
+    let session = guest_session();
+    let least =
+        format!("setpriv --bounding-set -all,+bpf,+perfmon {UNWINDER} record -o a.txt -- true");
+    let attempt = || session.command(&words(&least)).output().unwrap();
+    let said = String::from_utf8(attempt().stderr).unwrap();
+    assert!(said.contains("kernel.perf_event_paranoid is 3, so"), "{said}");
+    let set = |level| fs::write("/proc/sys/kernel/perf_event_paranoid", level).unwrap();
+    set("2");
+    let outcome = attempt();
+    set("3");
+    assert!(outcome.status.success(), "{outcome:?}");
 }
 
 #[test]

@@ -36,4 +36,5 @@ mod real_programs;
 mod recorded;
 mod session;
 mod symbols;
+mod systemd;
 mod waiting;

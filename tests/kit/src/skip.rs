@@ -3,6 +3,8 @@
 use std::fs::OpenOptions;
 use std::io::Write;
 
+use anyhow::Context;
+
 /// When set, a skip in the required set is a failure.
 pub const REQUIRE: &str = "UNWINDER_TEST_REQUIRE";
 /// Names the file to which each skip is added.
@@ -14,6 +16,13 @@ pub fn required<T>(wanted: anyhow::Result<T>) -> Option<T> {
         Err(why) if std::env::var_os(REQUIRE).is_some() => panic!("required, but missing: {why:#}"),
         wanted => optional(wanted),
     }
+}
+
+/// For a test without CAP_SYS_ADMIN, which some distributions demand of whoever samples.
+pub fn unless_perfmon_is_enough() -> Option<()> {
+    let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok()?;
+    let is_enough = level.trim().parse().is_ok_and(|level: i32| level <= 2);
+    optional(is_enough.then_some(()).context("kernel.perf_event_paranoid is above 2"))
 }
 
 /// Something that only some machines have. `None` means that the test should return.

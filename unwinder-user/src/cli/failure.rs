@@ -49,6 +49,7 @@ impl From<Error> for Failure {
             Error::Kernel(KernelError::NotPermitted) => {
                 "run unwinder with sudo; in a container, it needs CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE on the host".to_owned()
             }
+            Error::Kernel(KernelError::Paranoid(_)) => "give unwinder that capability, or run `sysctl kernel.perf_event_paranoid=2`".to_owned(),
             Error::Kernel(KernelError::RateTooHigh(_)) => "lower --rate, or raise kernel.perf_event_max_sample_rate".to_owned(),
             Error::Kernel(KernelError::NoBtf(_) | KernelError::Lacks(_)) => {
                 "unwinder needs Linux 5.17 or later, built with CONFIG_DEBUG_INFO_BTF".to_owned()

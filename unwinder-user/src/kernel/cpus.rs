@@ -11,7 +11,7 @@ use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use perf_event_open_sys::ioctls;
 
 use super::side_band::SideBand;
-use super::{Error, Event};
+use super::{Error, Event, HIGHEST_UPSTREAM_PARANOIA, setting};
 
 /// The kernel makes no timer shorter than 10 µs.
 const HIGHEST_RATE: u32 = 100_000;
@@ -33,12 +33,7 @@ pub struct Cpus {
 
 /// In nanoseconds, if the kernel allows the rate.
 pub(super) fn period(rate: u32) -> Result<u64, Error> {
-    let limit = std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate");
-    let limit = limit
-        .ok()
-        .and_then(|limit| limit.trim().parse().ok())
-        .unwrap_or(HIGHEST_RATE)
-        .min(HIGHEST_RATE);
+    let limit = setting("perf_event_max_sample_rate").unwrap_or(HIGHEST_RATE).min(HIGHEST_RATE);
     if rate > limit {
         return Err(Error::RateTooHigh(limit));
     }
@@ -73,7 +68,7 @@ impl Cpus {
             was_blind |= cpu.is_none() && self.is_sampling && is_online(number);
             match self.complete(&mut cpu, number) {
                 Err(error) if error.raw_os_error() != Some(libc::ENODEV) => {
-                    return Err(Error::trying("open a CPU's clock")(error));
+                    return Err(explain(error));
                 }
                 _ => self.cpus[number] = cpu,
             }
@@ -121,6 +116,13 @@ impl Cpu {
         let mut count = [0; 8];
         clock.read_exact(&mut count).is_ok()
             && std::mem::replace(&mut self.ticks, u64::from_ne_bytes(count)) != self.ticks
+    }
+}
+
+fn explain(error: io::Error) -> Error {
+    match setting("perf_event_paranoid").filter(|level| *level > HIGHEST_UPSTREAM_PARANOIA) {
+        Some(level) if error.raw_os_error() == Some(libc::EACCES) => Error::Paranoid(level),
+        _ => Error::trying("open a CPU's clock")(error),
     }
 }
 

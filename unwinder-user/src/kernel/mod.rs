@@ -21,6 +21,8 @@ pub use tables::Tables;
 pub enum Error {
     #[error("this process may not load BPF programs or sample the CPUs")]
     NotPermitted,
+    #[error("kernel.perf_event_paranoid is {0}, so sampling the CPUs takes CAP_SYS_ADMIN")]
+    Paranoid(i32),
     #[error("the kernel's type information (/sys/kernel/btf/vmlinux) cannot be read")]
     NoBtf(#[source] io::Error),
     #[error("the kernel has no {0}")]
@@ -32,6 +34,14 @@ pub enum Error {
     #[error("cannot {0}")]
     Other(&'static str, #[source] Box<dyn std::error::Error + Send + Sync>),
 }
+
+/// A value under /proc/sys/kernel.
+pub fn setting<T: std::str::FromStr>(name: &str) -> Option<T> {
+    std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
+}
+
+/// Higher levels are the distributions' own, at which their kernels can ignore CAP_PERFMON.
+pub const HIGHEST_UPSTREAM_PARANOIA: i32 = 2;
 
 impl Error {
     /// For `map_err`. A refusal anywhere among the causes means missing privileges.

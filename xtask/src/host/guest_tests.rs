@@ -12,9 +12,9 @@ pub struct Selection {
 pub fn short(cpu: Cpu) -> Selection {
     match cpu {
         Cpu::X86_64 => Selection {
-            pythons: &["3.11", "3.13", "3.14"],
+            pythons: &["3.11", "3.13", "3.14", "3.15"],
             runs: &[
-                ("stacks", "--ignored host:: waiting::"),
+                ("stacks", "--ignored host:: systemd:: waiting::"),
                 ("stacks", "asyncio::a_running_task"),
             ],
         },

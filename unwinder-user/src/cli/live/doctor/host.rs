@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use rustix::thread::CapabilitySet as Can;
 
 use super::Finding;
+use crate::kernel::{HIGHEST_UPSTREAM_PARANOIA, setting};
 use crate::perf::Perf;
 use crate::process::cgroup;
 
@@ -24,10 +25,6 @@ pub struct Host {
     ptrace_scope: Option<u8>,
     cgroups: Option<PathBuf>,
     perf: Result<Perf, String>,
-}
-
-fn setting<T: std::str::FromStr>(name: &str) -> Option<T> {
-    std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
 }
 
 impl Host {
@@ -125,8 +122,7 @@ impl Host {
             return Finding::fail(topic, "there is no kernel.perf_event_paranoid", fix);
         };
         let fact = format!("kernel.perf_event_paranoid is {level}");
-        // Levels above 2 are the distributions' own, and some of their kernels ignore CAP_PERFMON.
-        if level > 2 && !self.held.contains(Can::SYS_ADMIN) {
+        if level > HIGHEST_UPSTREAM_PARANOIA && !self.held.contains(Can::SYS_ADMIN) {
             let fix = "if the trial fails, use sudo, or `sysctl kernel.perf_event_paranoid=2`";
             return Finding::warn(topic, format!("{fact}, which can demand CAP_SYS_ADMIN"), fix);
         }
