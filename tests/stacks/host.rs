@@ -128,7 +128,7 @@ fn perf_sees_the_same_python_functions_on_the_whole_host() {
 fn a_kernel_that_demands_cap_sys_admin_is_named_with_a_remedy_that_works() {
     let session = guest_session();
     let least =
-        format!("setpriv --bounding-set -all,+bpf,+perfmon {UNWINDER} record -o a.txt -- true");
+        format!("setpriv --bounding-set -all,+bpf,+perfmon {UNWINDER} record -o a.svg -- true");
     let attempt = || session.command(&words(&least)).output().unwrap();
     let said = String::from_utf8(attempt().stderr).unwrap();
     assert!(said.contains("kernel.perf_event_paranoid is 3, so"), "{said}");
