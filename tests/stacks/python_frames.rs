@@ -91,7 +91,10 @@ fn two_call_chains_in_turn_are_never_mixed() {
         recorded.assert_hot(1.0, |outline| {
             is_true(outline) || outline.first().is_some_and(|root| root.starts_with("[incomplete"))
         });
-        recorded.assert_hot(0.99, is_true);
+        assert!(recorded.stats["incomplete"]["too-deep"].is_null(), "{}", recorded.stats);
+        // These publish a cframe before they fill it, and this program spends 1 to 2% in between.
+        let has_cframes = ["3.10", "3.11", "3.12"].contains(&version);
+        recorded.assert_hot(if has_cframes { 0.97 } else { 0.99 }, is_true);
     }
 }
 

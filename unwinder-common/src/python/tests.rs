@@ -102,6 +102,37 @@ fn a_half_made_link_is_marked() {
 }
 
 #[test]
+fn a_cycle_is_marked_within_a_few_turns_of_it() {
+    for previous in [0x4000, 0x4040] {
+        let mut memory = interpreter();
+        memory.words(0x4000, &[previous]);
+        let (found, stop) = addresses(&memory, &mut ThreadMemo::default());
+        assert!(found.len() <= 4 && stop == Stop::PythonChanging, "{found:x?} {stop:?}");
+    }
+}
+
+#[test]
+fn an_entry_frame_that_still_links_to_an_earlier_caller_is_marked() {
+    let layout = Layout {
+        thread_frame: 0,
+        thread_cframe: 16,
+        cframe_previous: 8,
+        ..layout(Border::EntryFrame)
+    };
+    let (inner_cframe, inner_entry, outer_cframe, caller) = (0x6_0000, 0x6_0100, 0x6_ff00, 0x4000);
+    let returned = 0x4040;
+    for (link, stop) in [(caller, Stop::Root), (returned, Stop::PythonChanging)] {
+        let mut memory = interpreter();
+        memory.words(STATE + 16, &[inner_cframe]);
+        memory.words(0x3010, &[0x3020, THREAD, 0]);
+        memory.words(inner_cframe, &[inner_entry, outer_cframe]);
+        memory.words(inner_entry, &[link, 0, 0, 3]);
+        memory.words(outer_cframe, &[caller, 0]);
+        assert_eq!(walk(&memory, &layout, RUNTIME, THREAD, &mut ThreadMemo::default()).1, stop);
+    }
+}
+
+#[test]
 fn a_remembered_state_that_another_thread_has_taken_over_is_not_used() {
     let (mut memory, mut memo) = (interpreter(), ThreadMemo::default());
     addresses(&memory, &mut memo);

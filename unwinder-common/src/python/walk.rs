@@ -64,6 +64,8 @@ pub struct PythonWalk {
     cframe: u64,
     outer_cframe: u64,
     last_marker: u64,
+    /// A frame that was passed. Meeting it again proves a cycle (Brent's method).
+    milestone: u64,
     /// The last frame that the thread's data stack may hold. Its caller lies just below it.
     last_frame: u64,
     /// The object that `code` holds.
@@ -133,8 +135,9 @@ impl PythonWalk {
         self.data_stack.forget();
         self.forget_code();
         (self.has_frames, self.last_frame, self.stop) = (false, 0, Stop::TooDeep);
-        M::repeat(MOST_ENTRIES + 2 * MOST_STATES as u32, |_| {
-            self.advance(memory, layout, host).map_err(|stop| self.stop = stop).is_ok()
+        self.milestone = 0;
+        M::repeat(MOST_ENTRIES + 2 * MOST_STATES as u32, |turn| {
+            self.advance(memory, layout, host, turn).map_err(|stop| self.stop = stop).is_ok()
         });
         self.stop
     }
@@ -224,14 +227,28 @@ impl PythonWalk {
         memory: &impl Memory,
         layout: &Layout,
         host: &mut impl Host,
+        turn: u32,
     ) -> Result<(), Stop> {
         if self.chain_ended() {
             return self.next_state(memory, layout);
         }
         let address = self.frame;
+        if address == self.milestone {
+            return Err(Stop::PythonChanging);
+        }
+        if turn & turn.wrapping_sub(1) == 0 {
+            self.milestone = address;
+        }
         let frame = self.read_frame(memory, layout, address)?;
         self.frame = frame.previous;
         if layout.border == Border::EntryFrame && frame.ends_run {
+            // 3.12 publishes its cframe before it links this frame, so the innermost link can be stale.
+            if layout.thread_cframe != 0
+                && self.last_marker == 0
+                && memory.field(self.outer_cframe, layout.cframe_frame) != Ok(self.frame)
+            {
+                return Err(Stop::PythonChanging);
+            }
             return self.push_marker(host, address);
         }
         self.last_frame = address;
