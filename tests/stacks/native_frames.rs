@@ -92,7 +92,8 @@ fn the_vdso() {
         &["read_clock", "clock_gettime@plt"][..1 + usize::from(recorded.hot_share("@plt") > 0.0)],
         1,
     );
-    assert!(recorded.hot_share("([vdso])") > 0.5);
+    // On aarch64, the loop and the C library take up to half of the instructions.
+    assert!(recorded.hot_share("([vdso])") > 0.25, "{:#?}", recorded.hot_outlines());
 }
 
 #[test]
