@@ -66,7 +66,7 @@ fn plt_stubs() {
         (["through_plt"], ["through_plt", "tiny@plt"], ["through_plt", "tiny"]);
     let truths = [under_work(&caller), under_work(&stub), under_work(&callee)];
     recorded.assert_hot(0.99, |outline| truths.iter().any(|truth| outline == truth));
-    assert!(recorded.hot_share("tiny@plt") > 0.0);
+    assert!(recorded.hot_share("tiny@plt") > 0.0, "{:#?}", recorded.hot_outlines());
 }
 
 #[test]

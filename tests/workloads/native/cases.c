@@ -32,9 +32,18 @@ void sort_rows(int (*compare)(const void *, const void *)) {
 
 void call_back(void (*function)(int), int depth) { function(depth); }
 
+/* A gap of the largest page size, which the linker puts between the PLT and the functions. */
+__asm__(".pushsection .text.unlikely, \"ax\"; after_plt: .skip 65536; .popsection");
+extern __attribute__((visibility("hidden"))) char __ehdr_start[], after_plt[];
 int tiny(int);
+
+/* A CPU may never take an interrupt at the one jump of a stub, but it must stop for a page fault. */
 void through_plt(void) {
-    for (int turn = 0; turn < 5000000; turn++) tiny(turn);
+    static int (*volatile without_stub)(void *, size_t, int) = madvise;
+    for (int turn = 0; turn < 2000000; turn++) {
+        if (turn % 1000 == 0) without_stub(__ehdr_start, after_plt - __ehdr_start, MADV_DONTNEED);
+        tiny(turn);
+    }
 }
 
 static void *lazy_function(const char *name) {
