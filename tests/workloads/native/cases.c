@@ -32,13 +32,13 @@ void sort_rows(int (*compare)(const void *, const void *)) {
 
 void call_back(void (*function)(int), int depth) { function(depth); }
 
-/* A gap of the largest page size, which the linker puts between the PLT and the functions. */
-__asm__(".pushsection .text.unlikely, \"ax\"; after_plt: .skip 65536; .popsection");
+/* A gap of the largest page size keeps through_plt off the page of its stub. */
+__asm__(".pushsection .far, \"ax\"; after_plt: .skip 65536; .popsection");
 extern __attribute__((visibility("hidden"))) char __ehdr_start[], after_plt[];
 int tiny(int);
 
 /* A CPU may never take an interrupt at the one jump of a stub, but it must stop for a page fault. */
-void through_plt(void) {
+__attribute__((section(".far"))) void through_plt(void) {
     static int (*volatile without_stub)(void *, size_t, int) = madvise;
     for (int turn = 0; turn < 2000000; turn++) {
         if (turn % 1000 == 0) without_stub(__ehdr_start, after_plt - __ehdr_start, MADV_DONTNEED);
