@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use unwinder_testkit::assert_alone;
@@ -32,14 +32,10 @@ fn stop(session: &Session, profiler: Running, stdout: &str) -> Recorded {
     session.collect(profiler, stdout)
 }
 
-fn unwinder(session: &Session, line: &str) -> Command {
-    session.command(&[vec![UNWINDER.to_owned()], words(line)].concat())
-}
-
 /// What an agent has kept of a service, which printed `said`.
 pub fn stored(session: &Session, store: &str, service: &str, said: &str) -> Recorded {
     let query = format!("query --store {store} --where service={service} --frames all");
-    let folded = output(&mut unwinder(session, &(query + " --by process,thread -o -"))).unwrap();
+    let folded = output(&mut session.unwinder(&(query + " --by process,thread -o -"))).unwrap();
     let counts = folded.lines().filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok());
     let stats = serde_json::json!({"samples": counts.sum::<u64>()});
     session.recorded(&folded, stats, String::new(), said)
@@ -96,7 +92,7 @@ fn several_interpreters_at_once() {
 fn an_agent_without_a_target_remembers_each_service_of_the_host() {
     let session = guest_session();
     let earlier = session.start(&workload(&python!("3.11"), "callback.py --wait"));
-    let mut agent = unwinder(&session, &format!("agent --store store --interval 2s -r {RATE}"));
+    let mut agent = session.unwinder(&format!("agent --store store --interval 2s -r {RATE}"));
     let mut agent = Running(agent.stderr(Stdio::piped()).spawn().unwrap());
     let mut log = BufReader::new(agent.0.stderr.take().unwrap()).lines().map(Result::unwrap);
     assert!(log.any(|line| line.contains("sampling")));
@@ -118,7 +114,7 @@ fn perf_sees_the_same_python_functions_on_the_whole_host() {
     let mut busy = session.start(&workload(&python!("3.15"), "-X perf pure.py --wait"));
     drop(busy.child.0.stdin.take());
     let compare = format!("compare --all -d 5s -r {RATE} --call-graph fp --json");
-    let report = output(&mut unwinder(&session, &compare));
+    let report = output(&mut session.unwinder(&compare));
     let report: serde_json::Value = report.unwrap().parse().unwrap();
     assert_eq!(report["python_agreement"], 1.0, "{report:#}");
     let [ours, perfs] = ["unwinder", "perf"].map(|it| report[it]["with_python"].as_f64().unwrap());

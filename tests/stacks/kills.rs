@@ -61,8 +61,7 @@ fn a_profiler_that_is_killed_while_it_starts_leaves_nothing_and_the_target_runs_
     let target = session.start(&workload(&python!("3.13"), "pure.py --wait"));
     let line = format!("record --mode wall -o out.svg -p {}", target.child.0.id());
     for loaded in [1, 8, 16] {
-        let mut command = session.command(&[vec![UNWINDER.into()], words(&line)].concat());
-        let profiler = Running(command.stderr(Stdio::null()).spawn().unwrap());
+        let profiler = Running(session.unwinder(&line).stderr(Stdio::null()).spawn().unwrap());
         poll_until(|| BpfObject::all_of(&profiler).len() >= loaded);
         kill_and_see_its_objects_go(&profiler);
     }

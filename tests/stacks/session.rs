@@ -89,6 +89,10 @@ impl Session {
         command
     }
 
+    pub fn unwinder(&self, line: &str) -> Command {
+        self.command(&[vec![UNWINDER.to_owned()], words(line)].concat())
+    }
+
     fn profiler(&self, target: &[String]) -> Command {
         let own = format!(
             "record -o out.folded --stats stats.json --frames all --by process,thread -r {}",
